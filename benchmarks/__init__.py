@@ -1,0 +1,1 @@
+"""Commands that print the manual's figures: python -m benchmarks.NAME."""

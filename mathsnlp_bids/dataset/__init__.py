@@ -1,0 +1,1 @@
+"""Finding and reading inputs; naming and writing outputs."""

@@ -1,0 +1,55 @@
+"""The faults that a user can mend, each with its exit code (BEP027)."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MathsnlpError(Exception):
+    """A fault whose message names the file, the cause and the remedy."""
+
+    exit_code = 1
+
+
+class NotBidsError(MathsnlpError):
+    exit_code = 16
+
+
+class UnknownLevelError(MathsnlpError):
+    exit_code = 17
+
+
+class NothingSelectedError(MathsnlpError):
+    exit_code = 18
+
+
+class UsageError(MathsnlpError):
+    """Wrong options, or a wrong model file."""
+
+    exit_code = 64
+
+
+class DataError(MathsnlpError):
+    exit_code = 65
+
+
+class MissingInputError(MathsnlpError):
+    exit_code = 66
+
+
+class WriteError(MathsnlpError):
+    exit_code = 73
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Join names for a message, and count those past the first `most`."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a wrong name, or else lists the choices."""
+    by_case = {choice.casefold(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(name.casefold(), by_case, n=1):
+        return f"Did you mean '{by_case[nearest[0]]}'?"
+    return f"Choose from: {listed(by_case.values(), 12)}." if by_case else "There is none."

@@ -1,0 +1,1 @@
+"""The model file, and the design that it makes of events and features."""

@@ -1,0 +1,1 @@
+"""The nipype graphs of both levels, and the processes that run them."""
