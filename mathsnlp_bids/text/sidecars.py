@@ -1,0 +1,40 @@
+"""The JSON files that say how a corpus or a set of vectors was made."""
+
+from pathlib import Path
+from typing import Any
+
+from mathsnlp_bids.errors import DataError
+from mathsnlp_bids.files import read_json, write_json
+from mathsnlp_bids.version import __version__
+
+FORMAT_VERSION = 1
+
+
+def sidecar_of(path: Path) -> Path:
+    """`maths.json` for `maths.txt`, compressed or not."""
+    plain = path.with_suffix("") if path.suffix in (".gz", ".bz2", ".xz") else path
+    return plain.with_suffix(".json")
+
+
+def write_sidecar(path: Path, kind: str, content: dict[str, Any]) -> None:
+    """Describe the file at `path`, which is of this kind ("corpus" or "vectors")."""
+    header = {
+        "Format": f"mathsnlp-{kind}",
+        "FormatVersion": FORMAT_VERSION,
+        "GeneratedBy": {"Name": "mathsnlp-bids", "Version": __version__},
+    }
+    write_json(sidecar_of(path), header | content)
+
+
+def read_sidecar(path: Path, kind: str) -> dict[str, Any]:
+    """What we recorded about the file at `path`; nothing if another tool made it."""
+    sidecar = sidecar_of(path)
+    content = read_json(sidecar) if sidecar != path and sidecar.is_file() else {}
+    if content.get("Format") != f"mathsnlp-{kind}":
+        return {}
+    if content.get("FormatVersion") != FORMAT_VERSION:
+        raise DataError(
+            f"{sidecar}: format version {content.get('FormatVersion')} is not known to this "
+            f"release, which reads version {FORMAT_VERSION}. Upgrade mathsnlp-bids."
+        )
+    return content

@@ -1,0 +1,160 @@
+"""Word vectors on disk: ours, and those of GloVe, word2vec and fastText."""
+
+import logging
+import struct
+import unicodedata
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mathsnlp_bids.errors import DataError, MissingInputError, listed
+from mathsnlp_bids.files import read_text, staged_folder
+from mathsnlp_bids.text.sidecars import read_sidecar, sidecar_of, write_sidecar
+
+MAX_DIMENSIONS = 10_000
+_MAX_LINE_BYTES = 40 * MAX_DIMENSIONS
+_FASTTEXT_MAGIC = struct.pack("<i", 793712314)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Vectors:
+    """Words, in order of falling frequency where it is known, and a row of `matrix` each."""
+
+    words: list[str]
+    matrix: np.ndarray  # (words, dimensions), float32
+    counts: np.ndarray | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def counts_file_of(path: Path) -> Path:
+    """The file of word counts that goes with a file of vectors."""
+    return sidecar_of(path).with_suffix(".vocab")
+
+
+def write_vectors(path: Path, vectors: Vectors) -> None:
+    """Write GloVe's text format, its file of counts and a sidecar: all of them, or none."""
+    row_format = " ".join(["%.6f"] * vectors.matrix.shape[1])
+    with staged_folder(path.parent) as stage:
+        staged = stage / path.name
+        with staged.open("w", encoding="utf-8", newline="\n") as out:
+            for word, row in zip(vectors.words, vectors.matrix, strict=True):
+                out.write(f"{word} {row_format % tuple(row.tolist())}\n")
+        if vectors.counts is not None:
+            with counts_file_of(staged).open("w", encoding="utf-8", newline="\n") as out:
+                out.writelines(map("{} {}\n".format, vectors.words, vectors.counts))
+        write_sidecar(staged, "vectors", vectors.settings)
+
+
+def read_vectors(path: Path) -> Vectors:
+    """Read text vectors, with or without a header, or a word2vec or fastText `.bin` file."""
+    if not path.is_file():
+        raise MissingInputError(f"{path}: no such file. Name a file of word vectors.")
+    try:
+        loaded = _load_binary(path) if ".bin" in path.suffixes[-2:] else _load_text(path)
+    except PermissionError as fault:
+        raise MissingInputError(f"{path}: cannot be read ({fault.strerror}).") from None
+    except (ValueError, EOFError, OSError, AssertionError, struct.error, zlib.error) as fault:
+        raise DataError(
+            f"{path}: not a whole file of word vectors ({fault}). Give UTF-8 text with a word and "
+            "its numbers on each line, or a word2vec or fastText file whose name ends in .bin."
+        ) from None
+
+    # gensim leaves an empty slot for each repeated word. As it does, keep the first.
+    rows: dict[str, int] = {}
+    for row, word in enumerate(loaded.index_to_key):
+        if word is not None:
+            rows.setdefault(unicodedata.normalize("NFC", word), row)
+    words, matrix = list(rows), np.asarray(loaded.vectors, dtype=np.float32)
+    if len(words) < len(matrix):
+        log.warning(
+            "%s: %d repeated words keep their first vector.", path, len(matrix) - len(words)
+        )
+        matrix = matrix[list(rows.values())]
+    if len(broken := np.flatnonzero(~np.isfinite(matrix).all(axis=1))):
+        raise DataError(
+            f"{path}: the vectors of {listed(words[row] for row in broken)} hold values that are "
+            "not finite. Remove those lines, or train again."
+        )
+    settings, counts = read_sidecar(path, "vectors"), _read_counts(path, words)
+    if counts is not None and (np.diff(counts) > 0).any():
+        order = np.argsort(-counts, kind="stable")
+        words, matrix, counts = [words[row] for row in order], matrix[order], counts[order]
+    return Vectors(words, matrix, counts, settings)
+
+
+def _load_binary(path: Path) -> Any:
+    from gensim import utils
+    from gensim.models import KeyedVectors, fasttext
+
+    name = str(path.absolute())
+    with utils.open(name, "rb") as stream:
+        start = stream.readline(100)
+    if start.startswith(_FASTTEXT_MAGIC):
+        return fasttext.load_facebook_vectors(name)
+    n_words, n_dimensions = map(int, start.split())
+    # No compression shrinks real vectors a hundred times: such a header is damaged.
+    if n_dimensions > MAX_DIMENSIONS or n_words * n_dimensions * 4 > 100 * path.stat().st_size:
+        raise ValueError(f"its header promises {n_words} words of {n_dimensions} dimensions")
+    return KeyedVectors.load_word2vec_format(name, binary=True, unicode_errors="replace")
+
+
+def _load_text(path: Path) -> Any:
+    from gensim.models import KeyedVectors
+
+    has_header, n_rows = _check_rows(path)
+    return KeyedVectors.load_word2vec_format(
+        str(path.absolute()), no_header=not has_header, limit=n_rows, encoding="utf-8-sig"
+    )
+
+
+def _check_rows(path: Path) -> tuple[bool, int]:
+    """Whether there is a header, and the number of rows, which must be of one length.
+
+    gensim would repeat a lone number across a whole vector, and names no line.
+    """
+    from gensim import utils
+
+    promised, width, n_rows = None, None, 0
+    with utils.open(str(path.absolute()), "rb") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(_MAX_LINE_BYTES), b""), 1):
+            line = line.removeprefix(b"\xef\xbb\xbf").rstrip()
+            found = line.count(b" ")
+            if number == 1 and found == 1 and line.replace(b" ", b"").isdigit():
+                promised, width = map(int, line.split())
+            elif line:
+                width = found if width is None else width
+                n_rows += 1
+                if not 0 < found <= MAX_DIMENSIONS:
+                    raise ValueError(
+                        f"line {number} must hold a word and from 1 to {MAX_DIMENSIONS:,} "
+                        "numbers, separated by spaces"
+                    )
+                if found != width:
+                    raise DataError(
+                        f"{path}, line {number}: the vector has {found} numbers, but the file's "
+                        f"first has {width}. Mend or remove the line, or copy the file again."
+                    )
+                if number != n_rows + (promised is not None):
+                    raise ValueError(f"line {number - 1} is empty")
+    if not n_rows:
+        raise ValueError("it is empty")
+    if promised not in (None, n_rows):
+        raise ValueError(f"its header promises {promised} words, and it has {n_rows}")
+    return promised is not None, n_rows
+
+
+def _read_counts(path: Path, words: list[str]) -> np.ndarray | None:
+    source = counts_file_of(path)
+    if source == path or not source.is_file():
+        return None
+    lines = unicodedata.normalize("NFC", read_text(source)).split("\n")
+    counts = {word: count for word, _, count in (line.rpartition(" ") for line in lines)}
+    if absent := [word for word in words if not counts.get(word, "").isdecimal()]:
+        log.warning("%s is ignored, as it has no count for %s.", source, listed(absent, 3))
+        return None
+    return np.array([int(counts[word]) for word in words], dtype=np.int64)
