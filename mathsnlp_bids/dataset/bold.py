@@ -1,0 +1,167 @@
+"""Reading BOLD runs: each file once, scan by scan, keeping only the voxels of a mask.
+
+Volumes are handled in the file's own order (z, y, x), so that nothing is transposed.
+"""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import igzip, isal_zlib
+
+from mathsnlp_bids.dataset.images import Grid, load_image
+from mathsnlp_bids.dataset.smoothing import BoxSmoother
+from mathsnlp_bids.errors import DataError
+from mathsnlp_bids.threads import Job, run_jobs
+
+_SCANS_FOR_MASK = 15
+_FEWEST_VOXELS_OF_A_HEAD = 1000
+
+
+def read_masked_runs(
+    paths: Sequence[Path],
+    mask: np.ndarray,
+    smoothing_mm: float,
+    *,
+    threads: int,
+    advance: Callable[[float], None] | None = None,
+) -> list[np.ndarray]:
+    """Each run as float32 (scans, voxels), with the voxels in the order of `volume[mask]`.
+
+    Smoothing hides no fault: a value that is not finite counts as 0 for its neighbours and itself
+    stays as it is, and a constant voxel stays constant. `advance` is told of scans read.
+    """
+    images = [_load_run(path) for path in paths]
+    for path, image in zip(paths, images, strict=True):
+        if Grid.of(image).shape != mask.shape:
+            size = "×".join(map(str, mask.shape))
+            raise DataError(f"{path}: it has {Grid.of(image)}, but its mask has {size} voxels.")
+    runs = [np.empty((_count_scans(image), mask.sum()), np.float32) for image in images]
+    jobs = [
+        _read_smoothed(path, image, mask, smoothing_mm, run)
+        if smoothing_mm and run.size
+        else _read_plain(path, image, mask, run)
+        for path, image, run in zip(paths, images, runs, strict=True)
+    ]
+    run_jobs(jobs, threads, advance)
+    return runs
+
+
+def mask_from_data(paths: Sequence[Path], *, threads: int) -> np.ndarray:
+    """The voxels that look like brain in the first scans of every run."""
+    masks: list[np.ndarray] = []
+
+    def find(path: Path) -> Job:
+        image = _load_run(path)
+        first = []
+        with closing(_scans(path, image)) as scans:
+            for scan in islice(scans, _SCANS_FOR_MASK):
+                first.append(np.nan_to_num(_real_values(scan, image), posinf=0, neginf=0))
+                yield 1
+        masks.append(_bright_body(np.median(first, axis=0).T))
+
+    run_jobs(map(find, paths), threads)
+    return np.ascontiguousarray(np.logical_and.reduce(masks))
+
+
+def _bright_body(volume: np.ndarray) -> np.ndarray:
+    """The largest bright body, with its holes. A small image is a set of regions, all of use."""
+    from scipy import ndimage
+
+    positive = volume > 0
+    if volume.size < _FEWEST_VOXELS_OF_A_HEAD or not positive.any():
+        return positive
+    tissue = np.median(volume[volume >= volume[positive].mean() / 2])
+    bright = volume > 0.4 * tissue
+    # Opening cuts the thin bridges to scalp and eyes. It would erase a slab of a few slices.
+    thick = tuple(axis for axis, length in enumerate(volume.shape) if length >= 8)
+    labels, count = ndimage.label(ndimage.binary_opening(bright, axes=thick) if thick else bright)
+    if not count:
+        return bright
+    sizes = np.bincount(labels.ravel())[1:]
+    # In a slab the hemispheres may not touch.
+    body = np.isin(labels, 1 + np.flatnonzero(sizes >= sizes.max() / 4))
+    body = ndimage.binary_dilation(body, mask=bright)
+    return positive & (ndimage.binary_fill_holes(body, axes=thick) if thick else body)
+
+
+def _load_run(path: Path) -> Any:
+    image = load_image(path)
+    if image.get_data_dtype().kind not in "iuf":
+        raise DataError(f"{path}: its voxels are not real numbers. Give the magnitude image.")
+    if math.prod(image.shape[4:]) > 1 or not math.prod(image.shape):
+        raise DataError(f"{path}: its shape is {image.shape}, where a series of volumes is needed.")
+    return image
+
+
+def _count_scans(image: Any) -> int:
+    return math.prod(image.shape[3:])
+
+
+def _scans(path: Path, image: Any) -> Generator[np.ndarray, None, None]:
+    """The stored values of each scan, in one buffer that the next scan overwrites."""
+    scan = np.empty(Grid.of(image).shape[::-1], image.dataobj.dtype)
+    raw = scan.reshape(-1).view(np.uint8).data
+    try:
+        with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            stream.seek(image.dataobj.offset)
+            for done in range(_count_scans(image)):
+                if stream.readinto(raw) < scan.nbytes:
+                    raise EOFError(f"it ends after {done} of its {_count_scans(image)} scans")
+                yield scan
+            while stream.read(2**20):  # the checksum is tested at the end of the stream
+                pass
+    except (OSError, EOFError, isal_zlib.error) as fault:
+        raise DataError(
+            f"{path}: the image is truncated or corrupt ({fault}). Copy or make the file again."
+        ) from None
+
+
+def _real_values(stored: np.ndarray, image: Any) -> np.ndarray:
+    """A float32 copy, with the header's slope and intercept applied."""
+    slope, intercept = image.dataobj.slope, image.dataobj.inter
+    with np.errstate(over="ignore", invalid="ignore"):
+        if (slope, intercept) != (1, 0):
+            stored = stored * np.float64(slope) + intercept
+        return stored.astype(np.float32, order="C")
+
+
+def _places(mask: np.ndarray) -> np.ndarray:
+    """Where each voxel of `volume[mask]` lies in a flat volume in the file's order."""
+    return np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
+
+
+def _read_plain(path: Path, image: Any, mask: np.ndarray, run: np.ndarray) -> Job:
+    places = _places(mask)
+    for index, scan in enumerate(_scans(path, image)):
+        run[index] = _real_values(scan.take(places), image)
+        yield 1
+
+
+def _read_smoothed(
+    path: Path, image: Any, mask: np.ndarray, fwhm_mm: float, run: np.ndarray
+) -> Job:
+    box = tuple(slice(where.min(), where.max() + 1) for where in np.nonzero(mask.T))
+    smoother = BoxSmoother(mask.T.shape, box, Grid.of(image).voxel_size[::-1], fwhm_mm)
+    in_box, in_source = _places(mask.T[box].T), _places(mask.T[smoother.source].T)
+    # The voxels not yet seen to vary, with their values. Nearly all leave at the second scan.
+    still, level = np.arange(run.shape[1]), np.full(run.shape[1], np.nan, np.float32)
+    for row, scan in zip(run, _scans(path, image), strict=True):
+        values = _real_values(scan[smoother.source], image)
+        now = values.take(in_source[still])
+        level = np.where(np.isfinite(level), level, now)
+        same = (now == level) | ~np.isfinite(now)
+        still, level = still[same], level[same]
+
+        finite = np.isfinite(values)
+        if finite.all():
+            row[:] = smoother.smooth(values).take(in_box)
+        else:
+            smoothed = smoother.smooth(np.where(finite, values, 0)).take(in_box)
+            row[:] = np.where(finite.take(in_source), smoothed, values.take(in_source))
+        yield 1
+    run[:, still] = level
