@@ -37,7 +37,8 @@ def gather_whitened(
     `steps` comes from `whitening_steps`; `state` is zeros, one a voxel.
     """
     for scan in range(len(data)):
-        decay, gain, weight = steps[scan, 0], steps[scan, 1], steps[scan, 2]
+        decay, gain = np.float32(steps[scan, 0]), np.float32(steps[scan, 1])
+        weight = np.float32(steps[scan, 2])
         source, row = data[scan], out[scan]
         if weight == 0:
             for voxel in range(len(row)):
@@ -89,3 +90,11 @@ def residual_lag_sums(values: np.ndarray, fitted: np.ndarray, out: np.ndarray) -
             earlier, total = fitted[scan - lag], out[lag]
             for voxel in range(len(row)):
                 total[voxel] += row[voxel] * earlier[voxel]
+
+
+@_compiled
+def scatter(values: np.ndarray, voxels: np.ndarray, out: np.ndarray) -> None:
+    """out[:, voxels] = values, a row at a time."""
+    for row in range(len(values)):
+        for voxel in range(len(voxels)):
+            out[row, voxels[voxel]] = values[row, voxel]

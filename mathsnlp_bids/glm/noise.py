@@ -27,45 +27,49 @@ class Arma:
 
     def whitening_steps(self, kept: np.ndarray) -> np.ndarray:
         steps = np.empty((len(kept), 3))
-        kernels.whitening_steps(self.phi, self.first_lag, kept, steps)
+        kernels.whitening_steps(float(self.phi), self.first_lag, kept, steps)
         return steps
 
 
+WHITE = Arma()
+
+# Coarse on purpose: each model in use costs a pass over the data, and the standard errors take up
+# what the nearest one leaves (see contrast_tests).
 GRID = (
-    Arma(),
+    WHITE,
+    *(Arma(0.0, theta) for theta in (-0.6, -0.35, -0.15, 0.15, 0.3, 0.5, 0.75)),
     *(
-        Arma(phi, theta / 10)
-        for phi in (0.0, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.87, 0.93)
-        for theta in range(-8, 9)
-        if abs(phi + theta / 10) > 0.01 and phi + theta / 10 > -0.45
+        Arma(phi, theta)
+        for phi in (0.3, 0.5, 0.65, 0.78, 0.87, 0.94)
+        for theta in (-0.85, -0.72, -0.58, -0.4, -0.2, 0.0, 0.3, 0.65)
+        if phi + theta > 0.03
     ),
 )
 
 
 def expected_lag_sums(bases: Bases, kept: Sequence[np.ndarray], lags: int) -> np.ndarray:
-    """(lags, longest run): what each lag of the noise adds to each lag sum of the residuals.
+    """(runs, lags, scans): what the noise's covariance at each lag, in each run, adds to each sum
+    of the residuals' lagged products.
 
     Fitting removes part of the noise, so residuals are less autocorrelated than the noise is.
-    With S(k) the symmetric shift by k scans and M the residual projection, this is the trace of
-    M·S(k)·M·S(j), doubled for j > 0.
+    With M the residual projection and S(k) the symmetric shift by k scans, this is the trace of
+    M·S(k)·M·S(j), doubled for j > 0. Fourier transforms give every j at once.
     """
-    longest = max(len(k) for k in kept)
-    expected = np.zeros((lags, longest))
-    width = bases.to_shared.shape[1]
+    expected = np.zeros((len(kept), lags, max(lags, *map(len, kept))))
     across = [np.sum([s.T @ _shifted(s, k) for s in bases.shared], axis=0) for k in range(lags)]
     for run, run_kept in enumerate(kept):
-        columns, scans = bases.columns(run), len(run_kept)
+        columns, scans, own = bases.columns(run), len(run_kept), bases.own[run].shape[1]
         size = 1 << (2 * scans).bit_length()
         spectrum = np.fft.rfft(columns, size, axis=0).conj()
         for lag in range(min(lags, scans)):
             shifted = _shifted(columns, lag) * run_kept[:, None]
             inner = columns.T @ shifted
-            inner[len(inner) - width :, len(inner) - width :] = across[lag]
+            inner[own:, own:] = across[lag]
             other = np.fft.rfft(columns @ inner - 2 * shifted, size, axis=0)
             cross = np.fft.irfft(2 * (other * spectrum).real.sum(axis=1), size)[:scans]
             cross[0] /= 2
             cross[lag] += np.count_nonzero(run_kept[lag:] & run_kept[: scans - lag])
-            expected[lag, :scans] += cross
+            expected[run, lag, :scans] = cross
     return expected
 
 
@@ -81,12 +85,29 @@ def _shifted(columns: np.ndarray, lag: int) -> np.ndarray:
 class NoiseChooser:
     """Gives each voxel the model of GRID whose residuals would look most like the voxel's."""
 
-    def __init__(self, bases: Bases, kept: Sequence[np.ndarray], lags: int) -> None:
-        mixing = expected_lag_sums(bases, kept, lags)
+    def __init__(self, expected: np.ndarray) -> None:
+        mixing = expected.sum(axis=0)
         sums = np.array([mixing @ model.correlations(mixing.shape[1]) for model in GRID])
-        self._expected = (sums[:, 1:] / sums[:, :1]).astype(np.float32)
+        self._marks = _marks(sums.T)
+        self._sizes = (self._marks**2).sum(axis=0)
 
     def choose(self, lag_sums: np.ndarray) -> np.ndarray:
-        """From the (lags, voxels) sums of least-squares residuals, indices into GRID."""
-        observed = lag_sums[1:] / np.maximum(lag_sums[0], 1e-30)
-        return np.argmin((self._expected**2).sum(axis=1) - 2 * observed.T @ self._expected.T, 1)
+        """From the (runs, lags, voxels) sums of least-squares residuals, indices into GRID."""
+        observed = _marks(lag_sums.sum(axis=0, dtype=float))
+        return np.argmin(self._sizes - 2 * observed.T @ self._marks, axis=1)
+
+
+def _marks(lag_sums: np.ndarray) -> np.ndarray:
+    """Arcsines of the partial autocorrelations (Durbin-Levinson), from (lags, series) sums.
+
+    Their sampling errors are nearly equal and independent, so plain distance compares them well.
+    """
+    partial = np.zeros_like(lag_sums[1:])
+    weights, unexplained = np.zeros_like(partial), lag_sums[0]
+    for k in range(len(partial)):
+        predicted = (weights[:k] * lag_sums[k:0:-1]).sum(axis=0)
+        partial[k] = (lag_sums[k + 1] - predicted) / unexplained
+        weights[:k] -= partial[k] * weights[:k][::-1]
+        weights[k] = partial[k]
+        unexplained = unexplained * (1 - partial[k] ** 2)
+    return np.arcsin(np.nan_to_num(partial).clip(-1, 1))

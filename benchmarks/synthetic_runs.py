@@ -1,0 +1,74 @@
+"""Synthetic sentence designs and noise, for the first level's benchmarks and tests."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from nilearn.glm.first_level import spm_hrf
+from scipy.signal import fftconvolve, lfilter
+
+_STEPS_A_SCAN = 20
+_HIGH_PASS_S = 128
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Events of one duration, whose onsets are between `shortest` and `longest` seconds apart."""
+
+    duration: float
+    shortest: float
+    longest: float
+
+    def onsets(self, rng: np.random.Generator, seconds: float) -> np.ndarray:
+        gaps = rng.uniform(self.shortest, self.longest, int(seconds / self.shortest) + 1)
+        onsets = np.cumsum(gaps) - rng.uniform(0, self.shortest)
+        return onsets[onsets < seconds - self.duration - 10]
+
+
+SENTENCES, FAST_SENTENCES, BLOCKS = Pace(4.6, 15, 23), Pace(3, 5, 11), Pace(16, 30, 45)
+
+
+@cache
+def _hrf(tr: float) -> np.ndarray:
+    return spm_hrf(tr, _STEPS_A_SCAN)
+
+
+def event_columns(onsets: np.ndarray, duration: float, scans: int, tr: float) -> np.ndarray:
+    """(scans, events): each event's boxcar, convolved."""
+    times = np.arange(scans * _STEPS_A_SCAN)[:, None] * tr / _STEPS_A_SCAN
+    boxcars = ((times >= onsets) & (times < onsets + duration)).astype(float)
+    return fftconvolve(boxcars, _hrf(tr)[:, None], axes=0)[: len(times) : _STEPS_A_SCAN]
+
+
+def sentence_regressors(rng: np.random.Generator, scans: int, tr: float, pace: Pace) -> np.ndarray:
+    """(scans, 3): two conditions in random order, and a random feature of all events."""
+    events = event_columns(pace.onsets(rng, scans * tr), pace.duration, scans, tr)
+    first = rng.permutation(events.shape[1]) % 2
+    return events @ np.c_[first, 1 - first, rng.normal(size=len(first))]
+
+
+def drifts(scans: int, tr: float) -> np.ndarray:
+    """The intercept and the cosines slower than 128 s."""
+    orders = np.arange(int(2 * scans * tr / _HIGH_PASS_S) + 1)
+    return np.cos(np.pi * np.outer(np.arange(scans) + 0.5, orders) / scans)
+
+
+def nuisance(rng: np.random.Generator, scans: int, tr: float) -> np.ndarray:
+    """Drifts, and six random walks that stand for motion."""
+    return np.c_[drifts(scans, tr), rng.normal(size=(scans, 6)).cumsum(axis=0)]
+
+
+def noise(
+    rng: np.random.Generator, scans: int, voxels: int, phi: float = 0, white_share: float = 0
+) -> np.ndarray:
+    """Stationary AR(1) plus white noise, of unit variance."""
+    shocks = rng.standard_normal((voxels, scans), dtype=np.float32)
+    shocks[:, 1:] *= np.sqrt(1 - phi**2)
+    values = np.sqrt(1 - white_share) * lfilter([1], [1, -phi], shocks)
+    if white_share:
+        values += np.sqrt(white_share) * rng.standard_normal(values.shape, dtype=np.float32)
+    return values.T
+
+
+def as_raw(per_cent: np.ndarray) -> np.ndarray:
+    return (1000 + 10 * per_cent).astype(np.float32, order="C")
