@@ -1,0 +1,1 @@
+"""Digits, numerals and their order, from the distribution of characters (Gastaldi, section 6)."""

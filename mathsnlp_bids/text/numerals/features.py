@@ -1,0 +1,45 @@
+"""The columns that `mathsnlp features --numerals` adds."""
+
+import logging
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from mathsnlp_bids.text.numerals.distribution import NumeralFinder, read_distribution
+
+log = logging.getLogger(__name__)
+
+
+def numeral_features(folder: Path, sentences: Sequence[str]) -> tuple[pd.DataFrame, dict]:
+    """A row a sentence, and the columns' descriptions. `mathsnlp numerals` wrote `folder`."""
+    distribution = read_distribution(folder)
+    finder = NumeralFinder(distribution.digits)
+    rows = []
+    for sentence in sentences:
+        numerals = finder.count(unicodedata.normalize("NFC", sentence)).elements()
+        nats = [distribution.information(numeral) for numeral in numerals]
+        rows.append((len(nats), float(sum(nats)), max(nats, default=0.0)))
+    digits = " ".join(sorted(distribution.digits))
+    information = "information (-ln p under a corpus's distribution of numerals); 0 with no numeral"
+    descriptions = {
+        "n_numerals": {"Description": f"Number of numerals, written with the digits {digits}"},
+        "numeral_information_sum": {
+            "Description": f"Sum of the numerals' {information}",
+            "Units": "nats",
+        },
+        "numeral_information_max": {
+            "Description": f"Largest of the numerals' {information}",
+            "Units": "nats",
+        },
+    }
+    table = pd.DataFrame(rows, columns=list(descriptions))
+    if not table["n_numerals"].any():
+        log.warning(
+            "No sentence has a numeral written with the digits of %s (%s), so the numeral "
+            "columns are all 0. Numbers in words do not count.",
+            folder,
+            digits,
+        )
+    return table, descriptions
