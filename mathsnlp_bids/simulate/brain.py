@@ -1,10 +1,11 @@
 """The simulated brain: its grid, its regions, and smooth random maps."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from mathsnlp_bids.dataset.images import Grid
 from mathsnlp_bids.dataset.rois import MATHS_REGIONS
@@ -25,6 +26,7 @@ CORE_MM, EDGE_MM = 10.0, 16.0
 _LOWEST_MM = np.array([-74.0, -108.0, -72.0])
 _HIGHEST_MM = np.array([74.0, 76.0, 84.0])
 _TEMPLATE_MM = 2
+_NORMAL_QUANTILES = special.ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,20 @@ class Brain:
         places = np.flatnonzero(self.support)
         maps = np.empty((count, len(places)), dtype=np.float32)
         for row in maps:
-            volume = y @ (rng.standard_normal(shape, dtype=np.float32) @ z.T)
+            volume = y @ (white_noise(rng, shape) @ z.T)
             row[:] = (x @ volume.reshape(shape[0], -1)).take(places)
         return maps
 
     def participant_mask(self, rng: np.random.Generator) -> np.ndarray:
         """Which voxels of the support one participant has."""
         return self.tissue + 0.08 * self.random_maps(rng, 1, 30)[0] > 0.4
+
+
+def white_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Standard normal values from a table, as drawing each one would double the whole run."""
+    count = math.prod(shape)
+    draws = rng.bit_generator.random_raw(count // 4 + 1).view(np.uint16)
+    return _NORMAL_QUANTILES.take(draws[:count], mode="wrap").reshape(shape)
 
 
 def make_brain(voxel_size: float) -> Brain:

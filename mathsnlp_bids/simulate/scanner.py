@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mathsnlp_bids.simulate.brain import Brain
+from mathsnlp_bids.simulate.brain import Brain, white_noise
 from mathsnlp_bids.simulate.effects import SENTENCE_PERIODS, Effect
 from mathsnlp_bids.simulate.paradigm import REFLECTION_SECONDS, SCANS, haemodynamic_responses
 
@@ -66,7 +66,7 @@ def scan_run(
     slow = brain.random_maps(rng, 1, SLOW_NOISE_FWHM_MM)[0]
     for start in range(0, SCANS, _SCANS_A_BLOCK):
         block = courses[start : start + _SCANS_A_BLOCK] @ maps
-        block += WHITE_NOISE_SD * rng.standard_normal(block.shape, dtype=np.float32)
+        block += WHITE_NOISE_SD * white_noise(rng, block.shape)
         innovations = brain.random_maps(rng, len(block), SLOW_NOISE_FWHM_MM)
         for scan, innovation in zip(block, innovations, strict=True):
             slow = SLOW_NOISE_AR * slow + (1 - SLOW_NOISE_AR**2) ** 0.5 * innovation

@@ -4,7 +4,7 @@ from mathsnlp_bids.errors import UsageError
 
 PARTICIPANTS, MAX_PARTICIPANTS = 16, 1000
 RUNS, MAX_RUNS = 6, 24
-VOXEL_SIZE, MIN_VOXEL_SIZE, MAX_VOXEL_SIZE = 7.0, 1.5, 20.0
+VOXEL_SIZE, MIN_VOXEL_SIZE, MAX_VOXEL_SIZE = 8.0, 1.5, 20.0
 
 
 def check_sizes(participants: int, runs: int, voxel_size: float) -> None:
