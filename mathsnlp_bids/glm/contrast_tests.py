@@ -12,8 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mathsnlp_bids.glm.bases import Bases
+from mathsnlp_bids.glm.noise import count_pairs, shifted
 from mathsnlp_bids.glm.tiles import TileFit
 
+_MOST_LAGS = 7
 _DOF_FOR_EACH_LAG = 15
 _FEWEST_DOF_OF_A_RUN = 40
 _LEAST_SHARE_OF_PLAIN_VARIANCE = 0.25
@@ -22,32 +24,45 @@ _SMALLEST_RUN_VARIANCE = 1e-20
 
 @dataclass(frozen=True)
 class NoiseMeasure:
-    """How sums of lagged residuals become covariances. A pool is a run, or all runs together."""
+    """Which covariances of the whitened noise are measured."""
 
     pools: np.ndarray
-    """(pools, runs), of 0 and 1."""
-    information: np.ndarray
-    """(pools, lags, lags): the expected sums for a unit of noise at each lag."""
+    """(pools, runs), of 0 and 1. A pool is one run, or all runs together."""
+    lags: int
+    kept: Sequence[np.ndarray]
     known_dof: int | None = None
 
     @classmethod
-    def known(cls, runs: int, dof: int) -> "NoiseMeasure":
-        return cls(np.ones((1, runs)), np.full((1, 1, 1), float(dof)), dof)
+    def known(cls, kept: Sequence[np.ndarray], dof: int) -> "NoiseMeasure":
+        return cls(np.ones((1, len(kept))), 1, kept, dof)
 
     @classmethod
-    def estimated(cls, expected: np.ndarray) -> "NoiseMeasure":
-        """From `expected_lag_sums`. Short runs are pooled, and short data get fewer lags."""
-        run_dofs = expected[:, 0, 0]
-        apart = run_dofs.min() >= _FEWEST_DOF_OF_A_RUN
-        pools = np.eye(len(run_dofs)) if apart else np.ones((1, len(run_dofs)))
-        lags = min(expected.shape[1], 1 + int((pools @ run_dofs).min() / _DOF_FOR_EACH_LAG))
-        information = np.tensordot(pools, expected[:, :lags, :lags], 1)
-        information[:, :, 1:] /= 2
-        return cls(pools, information.swapaxes(1, 2))
+    def estimated(cls, kept: Sequence[np.ndarray], bases: Bases) -> "NoiseMeasure":
+        """Short runs are pooled, and short data get fewer lags."""
+        dofs = np.array([k.sum() - (bases.columns(run) ** 2).sum() for run, k in enumerate(kept)])
+        pools = np.eye(len(kept)) if dofs.min() >= _FEWEST_DOF_OF_A_RUN else np.ones((1, len(kept)))
+        lags = 1 + round((pools @ dofs).min()) // _DOF_FOR_EACH_LAG
+        return cls(pools, min(lags, _MOST_LAGS), kept)
 
-    @property
-    def lags(self) -> int:
-        return self.information.shape[1]
+    def information(self, bases: Bases) -> np.ndarray:
+        """(pools, lags, lags): each pool's expected lag sums, for a unit of noise at each lag.
+
+        With M the residual projection and S(k) the symmetric shift, the trace of M·S(k)·M·S(j).
+        """
+        traces = np.zeros((len(self.kept), self.lags, self.lags))
+        shared = np.zeros((len(self.kept), self.lags, *[bases.to_shared.shape[1]] * 2))
+        for run, kept in enumerate(self.kept):
+            columns, own = bases.columns(run), bases.own[run].shape[1]
+            moved = np.array([shifted(columns, lag) for lag in range(self.lags)])
+            moved[:, ~kept] = 0
+            inner = columns.T @ moved
+            shared[run] = inner[:, own:, own:]
+            inner[:, own:, own:] = 0
+            moved, inner = moved.reshape(self.lags, -1), inner.reshape(self.lags, -1)
+            pairs = [count_pairs(kept, lag) / (2 if lag else 1) for lag in range(self.lags)]
+            traces[run] = np.diag(pairs) - 2 * moved @ moved.T + inner @ inner.T
+        shared = shared.reshape(len(shared), self.lags, -1)
+        return np.tensordot(self.pools, traces + shared @ shared.sum(axis=0).T, 1)
 
 
 class ContrastTester:
@@ -71,7 +86,8 @@ class ContrastTester:
                 shares = measure.pools @ np.array([(w.T @ w).ravel() for w in weights])
                 self._run_overlaps[index] = shares @ shares.T
         sums = measure.pools @ sums
-        inverse = np.linalg.pinv(measure.information, rtol=1e-6)
+        information = measure.information(bases)
+        inverse, self._pool_dofs = np.linalg.pinv(information, rtol=1e-6), information[:, :1, 0]
         self._shares = sums[:, :, 0]
         self._lag_weights = np.einsum("pkj,cpk->cpj", inverse, sums)
         self._uncertainty = (self._lag_weights * sums).sum(axis=2)
@@ -81,9 +97,7 @@ class ContrastTester:
         numerator's. For an F test the first two are sums of squares, observed and expected."""
         measure = self._measure
         lag_sums = np.tensordot(measure.pools, fit.lag_sums, 1)
-        run_variance = np.maximum(
-            lag_sums[:, 0] / measure.information[:, :1, 0], _SMALLEST_RUN_VARIANCE
-        )
+        run_variance = np.maximum(lag_sums[:, 0] / self._pool_dofs, _SMALLEST_RUN_VARIANCE)
         plain = self._shares @ run_variance
         result = np.ones((4, *plain.shape))
         effect, variance, dof, numerator_dof = result

@@ -14,13 +14,12 @@ from mathsnlp_bids.errors import DataError
 from mathsnlp_bids.glm import kernels
 from mathsnlp_bids.glm.bases import Bases
 from mathsnlp_bids.glm.contrast_tests import ContrastTester, NoiseMeasure
-from mathsnlp_bids.glm.noise import GRID, WHITE, Arma, NoiseChooser, expected_lag_sums
+from mathsnlp_bids.glm.noise import GRID, WHITE, Arma, NoiseChooser
 from mathsnlp_bids.glm.single_trials import TrialDesign, TrialSolver
 from mathsnlp_bids.glm.tails import f_to_z_and_p, t_to_z_and_p
 from mathsnlp_bids.glm.tiles import TILE_VOXELS, ScaledRuns, TileSolver
 from mathsnlp_bids.threads import Job, run_jobs
 
-LAGS = 7
 _JOB_VOXELS = 32 * TILE_VOXELS
 _INVALID = -1
 
@@ -143,12 +142,11 @@ class _Fitter:
         self._models: Sequence[Arma] = GRID
         self._chooser = None
         if noise == "arma":
-            expected = expected_lag_sums(bases, kept, LAGS)
-            self._measure = NoiseMeasure.estimated(expected)
-            self._chooser = NoiseChooser(expected[:, : self._measure.lags])
+            self._measure = NoiseMeasure.estimated(kept, bases)
+            self._chooser = NoiseChooser(bases, kept, self._measure.lags)
         else:
             self._models = [WHITE if noise == "ols" else noise]
-            self._measure = NoiseMeasure.known(len(kept), self.dof)
+            self._measure = NoiseMeasure.known(kept, self.dof)
         self.labels = np.full(voxels, _INVALID)
         self.results = np.zeros((4, len(contrasts), voxels))
         self.responses = np.zeros((trials.n_trials, voxels), np.float32) if trials else None

@@ -48,32 +48,36 @@ GRID = (
 
 
 def expected_lag_sums(bases: Bases, kept: Sequence[np.ndarray], lags: int) -> np.ndarray:
-    """(runs, lags, scans): what the noise's covariance at each lag, in each run, adds to each sum
-    of the residuals' lagged products.
+    """(lags, scans): what the noise's covariance at each lag adds to each of the residuals' sums
+    of lagged products.
 
     Fitting removes part of the noise, so residuals are less autocorrelated than the noise is.
     With M the residual projection and S(k) the symmetric shift by k scans, this is the trace of
     M·S(k)·M·S(j), doubled for j > 0. Fourier transforms give every j at once.
     """
-    expected = np.zeros((len(kept), lags, max(lags, *map(len, kept))))
-    across = [np.sum([s.T @ _shifted(s, k) for s in bases.shared], axis=0) for k in range(lags)]
+    expected = np.zeros((lags, max(map(len, kept))))
+    across = [np.sum([s.T @ shifted(s, k) for s in bases.shared], axis=0) for k in range(lags)]
     for run, run_kept in enumerate(kept):
         columns, scans, own = bases.columns(run), len(run_kept), bases.own[run].shape[1]
         size = 1 << (2 * scans).bit_length()
         spectrum = np.fft.rfft(columns, size, axis=0).conj()
         for lag in range(min(lags, scans)):
-            shifted = _shifted(columns, lag) * run_kept[:, None]
-            inner = columns.T @ shifted
+            moved = shifted(columns, lag) * run_kept[:, None]
+            inner = columns.T @ moved
             inner[own:, own:] = across[lag]
-            other = np.fft.rfft(columns @ inner - 2 * shifted, size, axis=0)
+            other = np.fft.rfft(columns @ inner - 2 * moved, size, axis=0)
             cross = np.fft.irfft(2 * (other * spectrum).real.sum(axis=1), size)[:scans]
             cross[0] /= 2
-            cross[lag] += np.count_nonzero(run_kept[lag:] & run_kept[: scans - lag])
-            expected[run, lag, :scans] = cross
+            cross[lag] += count_pairs(run_kept, lag)
+            expected[lag, :scans] += cross
     return expected
 
 
-def _shifted(columns: np.ndarray, lag: int) -> np.ndarray:
+def count_pairs(kept: np.ndarray, lag: int) -> int:
+    return int(np.count_nonzero(kept[lag:] & kept[: max(len(kept) - lag, 0)]))
+
+
+def shifted(columns: np.ndarray, lag: int) -> np.ndarray:
     """The mean of the columns moved forwards and backwards by `lag` scans."""
     out = np.zeros_like(columns)
     stay = max(len(columns) - lag, 0)
@@ -85,8 +89,8 @@ def _shifted(columns: np.ndarray, lag: int) -> np.ndarray:
 class NoiseChooser:
     """Gives each voxel the model of GRID whose residuals would look most like the voxel's."""
 
-    def __init__(self, expected: np.ndarray) -> None:
-        mixing = expected.sum(axis=0)
+    def __init__(self, bases: Bases, kept: Sequence[np.ndarray], lags: int) -> None:
+        mixing = expected_lag_sums(bases, kept, lags)
         sums = np.array([mixing @ model.correlations(mixing.shape[1]) for model in GRID])
         self._marks = _marks(sums.T)
         self._sizes = (self._marks**2).sum(axis=0)
