@@ -1,0 +1,81 @@
+"""The folder that a companion command fills: one page, with its tables, figures and settings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mathsnlp_bids.errors import UsageError
+from mathsnlp_bids.files import check_writable, staged_folder, write_json, writing
+from mathsnlp_bids.report.page import data_uri, write_page
+from mathsnlp_bids.tables import write_table
+from mathsnlp_bids.version import __version__
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    """Every file's name starts with the command's, so that commands can share a folder."""
+
+    path: Path
+    command: str
+    tables: Sequence[str]
+    figures: Sequence[str]
+
+    @property
+    def page(self) -> Path:
+        return self.path / f"{self.command}.html"
+
+    def check(self, inputs: Iterable[Path | None]) -> None:
+        """Refuse a folder that cannot be written, or where an output would replace an input."""
+        check_writable(self.path)
+        existing = [path for path in self._possible_files() if path.exists()]
+        for given in inputs:
+            if given and given.exists() and any(map(given.samefile, existing)):
+                raise UsageError(
+                    f"{given}: the results would replace this input. Rename it, or give -o "
+                    "another folder."
+                )
+
+    def write(
+        self,
+        tables: Mapping[str, pd.DataFrame],
+        figures: Mapping[str, bytes],
+        settings: Mapping[str, Any],
+        **content: Any,
+    ) -> None:
+        """Write all the files or none, and remove those of an earlier run that no longer apply."""
+        with staged_folder(self.path) as stage:
+            for name, table in tables.items():
+                if not table.empty:
+                    write_table(stage / f"{self.command}_{name}.tsv", table)
+            for name, image in figures.items():
+                (stage / f"{self.command}_{name}.svg").write_bytes(image)
+            write_json(
+                stage / f"{self.command}_settings.json",
+                {"FormatVersion": FORMAT_VERSION, "SoftwareVersion": __version__, **settings},
+            )
+            write_page(
+                stage / self.page.name,
+                f"{self.command}_page.html",
+                tables={name: table.to_dict("records") for name, table in tables.items()},
+                figures={name: data_uri(image) for name, image in figures.items()},
+                settings=settings,
+                **content,
+            )
+            written = {path.name for path in stage.iterdir()}
+        with writing(self.path):
+            for path in self._possible_files():
+                if path.name not in written:
+                    path.unlink(missing_ok=True)
+
+    def _possible_files(self) -> list[Path]:
+        endings = [
+            "settings.json",
+            *(f"{name}.tsv" for name in self.tables),
+            *(f"{name}.svg" for name in self.figures),
+        ]
+        return [self.page, *(self.path / f"{self.command}_{ending}" for ending in endings)]

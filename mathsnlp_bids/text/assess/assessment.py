@@ -1,0 +1,134 @@
+"""`mathsnlp assess`, from its inputs to its folder of results."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from mathsnlp_bids.dataset.answers import is_synthetic, read_answers
+from mathsnlp_bids.report import assess_figures as draw
+from mathsnlp_bids.report.page import figure_style
+from mathsnlp_bids.report.result_folder import ResultFolder
+from mathsnlp_bids.text.assess import matching, models, people
+from mathsnlp_bids.text.assess.anova import anova, score_anovas
+from mathsnlp_bids.text.assess.separation import separation
+from mathsnlp_bids.text.assess.stimuli import Stimuli, read_stimuli
+
+TABLES = (
+    "anova",
+    "answers",
+    "comparison",
+    "correlations",
+    "distribution",
+    "levels",
+    "matching",
+    "models",
+    "separation",
+)
+FIGURES = ("answers", "comparison", "distribution", "matching", "score", "separation", "tokens")
+
+log = logging.getLogger(__name__)
+
+
+def assess(
+    features: Path,
+    output: Path,
+    *,
+    score: str | None = None,
+    factors: Sequence[str] | None = None,
+    responses: Path | None = None,
+    answer_column: str = "answer",
+    answer_codes: Sequence[str] = (),
+    group_column: str | None = None,
+) -> Path:
+    """Write the report, its figures and its tables, and return the report's path."""
+    folder = ResultFolder(output, "assess", TABLES, FIGURES)
+    folder.check([features, responses])
+    meanings = people.answer_meanings(list(answer_codes))
+    notes: list[str] = []
+    stimuli = read_stimuli(features, score, factors, notes)
+
+    tables = {name: pd.DataFrame() for name in TABLES}
+    if responses:
+        task = re.search(r"(?:^|_)task-([a-zA-Z0-9+]+)", features.name)
+        key = str(stimuli.score.index.name)
+        answers = read_answers(responses, key, answer_column, group_column, task and task[1], notes)
+        tables["answers"] = people.share_not_true(answers, meanings, stimuli, responses, notes)
+        tables["correlations"] = people.correlations(tables["answers"], notes)
+
+    measures = models.model_measures(stimuli)
+    tables |= _tests(stimuli, measures, notes)
+    notes = list(dict.fromkeys(notes))
+    for note in notes:
+        log.warning("%s", note)
+    folder.write(
+        tables,
+        _figures(stimuli, measures, tables),
+        {
+            "Features": features.name,
+            "Stimuli": len(stimuli.score),
+            "Score": stimuli.score.name,
+            "Factors": list(stimuli.factors),
+            "Responses": responses and responses.resolve().name,
+            "AnswerColumn": responses and answer_column,
+            "AnswerCodes": list(answer_codes),
+            "GroupColumn": group_column,
+            "Synthetic": is_synthetic(features) or bool(responses and is_synthetic(responses)),
+            "Warnings": notes,
+        },
+        title=f"Assessment of {stimuli.score.name}",
+        matched=matching.MATCHED,
+        roughly_matched=matching.ROUGHLY_MATCHED,
+    )
+    return folder.page
+
+
+def _tests(
+    stimuli: Stimuli, measures: dict[str, pd.DataFrame], notes: list[str]
+) -> dict[str, pd.DataFrame]:
+    of_tokens = [
+        anova(
+            ratio.rename(models.column_name(model, "tokens_per_word")),
+            stimuli.factors,
+            "all",
+            notes,
+        )
+        for model, ratio in measures.get("tokens_per_word", pd.DataFrame()).items()
+    ]
+    return {
+        "anova": pd.concat([score_anovas(stimuli, notes), *of_tokens], ignore_index=True),
+        "models": models.summarise_models(measures),
+        "comparison": models.compare_models(measures),
+        "distribution": models.distribution(models.score_scales(stimuli.score)),
+        "separation": separation(stimuli, [stimuli.score, *models.rival_scores(stimuli)]),
+        "matching": matching.matching(stimuli),
+        "levels": matching.level_means(stimuli),
+    }
+
+
+def _figures(
+    stimuli: Stimuli, measures: dict[str, pd.DataFrame], tables: dict[str, pd.DataFrame]
+) -> dict[str, bytes]:
+    factors = stimuli.factors.loc[:, stimuli.factors.notna().any()]
+    with figure_style():
+        figures = {"distribution": draw.distribution(models.score_scales(stimuli.score))}
+        if not factors.dropna().empty:
+            figures["score"] = draw.by_factors(stimuli.score.to_frame(), factors)
+            if not stimuli.lengths.empty:
+                figures["matching"] = draw.by_factors(stimuli.lengths, factors)
+            if "tokens_per_word" in measures:
+                ratios = measures["tokens_per_word"].rename(
+                    columns=lambda model: models.column_name(model, "tokens_per_word")
+                )
+                figures["tokens"] = draw.by_factors(ratios, factors)
+        if not tables["comparison"].empty:
+            figures["comparison"] = draw.comparison(measures)
+        if not tables["separation"].empty:
+            figures["separation"] = draw.separation(tables["separation"])
+        if not tables["correlations"].empty:
+            figures["answers"] = draw.answers(
+                tables["answers"], tables["correlations"], str(stimuli.score.name)
+            )
+    return figures

@@ -1,0 +1,115 @@
+"""The language models of a table: tokens a word, perplexity, and how they compare."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from mathsnlp_bids.text.assess.stimuli import Stimuli
+
+UNNAMED = "(unnamed)"
+
+
+def model_measures(stimuli: Stimuli) -> dict[str, pd.DataFrame]:
+    """For each measure that the table allows, a row a stimulus and a column a model."""
+    n_words = stimuli.lengths.get("n_words")
+    n_words = None if n_words is None else n_words.where(n_words > 0)
+    found: dict[str, dict[str, pd.Series]] = {
+        name: {}
+        for name in ("tokens_per_word", "surprisal_mean", "surprisal_per_word", "surprisal_max")
+    }
+    for name, model in stimuli.models.items():
+        measures = {column: model.get(column) for column in ("surprisal_mean", "surprisal_max")}
+        if n_words is not None:
+            for ratio, total in (
+                ("tokens_per_word", "n_tokens"),
+                ("surprisal_per_word", "surprisal_sum"),
+            ):
+                measures[ratio] = model[total] / n_words if total in model else None
+        for measure, values in measures.items():
+            if values is not None and values.notna().any():
+                found[measure][name or UNNAMED] = values
+    return {measure: pd.DataFrame(models) for measure, models in found.items() if models}
+
+
+def column_name(model: str, measure: str) -> str:
+    return measure if model == UNNAMED else f"{model}_{measure}"
+
+
+def rival_scores(stimuli: Stimuli) -> list[pd.Series]:
+    """The other models' columns that correspond to the score."""
+    columns = {
+        (column_name(name or UNNAMED, measure), measure): model[measure]
+        for name, model in stimuli.models.items()
+        for measure in model
+    }
+    kind = next((measure for name, measure in columns if name == stimuli.score.name), None)
+    return [
+        values.rename(name)
+        for (name, measure), values in columns.items()
+        if measure == kind and name != stimuli.score.name
+    ]
+
+
+def summarise_models(measures: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"measure": measure, "model": model} | _summary(values)
+        for measure, models in measures.items()
+        for model, values in models.items()
+    )
+
+
+def compare_models(measures: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Each pair of models on the same stimuli, with Wilcoxon's signed-rank test."""
+    rows = []
+    for measure, models in measures.items():
+        for first, second in combinations(models.columns, 2):
+            pairs = models[[first, second]].dropna()
+            gaps = pairs[first] - pairs[second]
+            both_vary = pairs.nunique().min() > 1
+            rows.append(
+                {
+                    "measure": measure,
+                    "first": first,
+                    "second": second,
+                    "n": len(pairs),
+                    "mean_difference": gaps.mean(),
+                    "share_first_lower": (gaps < 0).mean(),
+                    "p": stats.wilcoxon(gaps).pvalue if gaps.any() else np.nan,
+                    "r": pairs[first].corr(pairs[second]) if both_vary else np.nan,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def score_scales(score: pd.Series) -> list[pd.Series]:
+    """The score, and for a surprisal the perplexity that it stands for."""
+    if str(score.name).endswith(("surprisal_max", "surprisal_mean")) and score.max() < 70:
+        return [score, np.exp(score).rename(f"exp({score.name})")]
+    return [score]
+
+
+def distribution(scales: list[pd.Series]) -> pd.DataFrame:
+    """How near each scale is to normal: Shapiro and Wilk's p holds up to 5,000 values."""
+    return pd.DataFrame(
+        {"score": values.name}
+        | _summary(values)
+        | {
+            "skewness": stats.skew(values),
+            "excess_kurtosis": stats.kurtosis(values),
+            "p_normal": stats.shapiro(values).pvalue if len(values) <= 5000 else np.nan,
+        }
+        for values in scales
+    )
+
+
+def _summary(values: pd.Series) -> dict[str, float]:
+    return {
+        "n": values.count(),
+        "mean": values.mean(),
+        "sd": values.std(),
+        "min": values.min(),
+        "median": values.median(),
+        "max": values.max(),
+    }

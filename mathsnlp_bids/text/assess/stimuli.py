@@ -1,0 +1,180 @@
+"""A stimulus table, with the part that each column plays in the assessment."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from mathsnlp_bids.errors import DataError, UsageError, listed
+from mathsnlp_bids.tables import Table, read_table
+
+TRUTH_VALUES = ("true", "false", "meaningless")
+# A French spreadsheet saves true and false as VRAI and FAUX.
+TRUTH_SPELLINGS = {value: value for value in TRUTH_VALUES} | {"vrai": "true", "faux": "false"}
+KEYS = ("stimulus_id", "stim_file")
+MAX_STIMULI = 100_000
+MAX_LEVELS = 40
+MAX_CELLS = 200
+MAX_MODELS = 12
+MIN_STIMULI = 3
+
+_MODEL_COLUMN = re.compile(
+    r"(?:(.+)_)?(n_tokens|surprisal_max|surprisal_mean|surprisal_sum|surprisal_wordmax)"
+)
+
+
+@dataclass(frozen=True)
+class Stimuli:
+    """The stimuli that have a score. Every series and frame is indexed by the key."""
+
+    score: pd.Series
+    factors: pd.DataFrame  # none, one or two categorical columns
+    truth: pd.Series | None  # only where its values are among TRUTH_VALUES
+    domain: pd.Series | None
+    lengths: pd.DataFrame  # n_words and n_characters, where known
+    models: dict[str, pd.DataFrame]  # by name; the columns have lost their prefix
+    unscored: list[str]
+
+    @property
+    def meaning(self) -> pd.Series | None:
+        if self.truth is None:
+            return None
+        meanings = {"true": "meaningful", "false": "meaningful", "meaningless": "meaningless"}
+        kind = pd.CategoricalDtype(["meaningful", "meaningless"])
+        return self.truth.astype(object).map(meanings).astype(kind).rename("meaning")
+
+
+def read_stimuli(
+    path: Path, score: str | None, factors: Sequence[str] | None, notes: list[str]
+) -> Stimuli:
+    """Read a stimulus table. Whatever the reader should be warned of is added to `notes`."""
+    known = [*KEYS, "category", "truth", "domain", "text", "n_words", "n_tokens", "surprisal_max"]
+    table = read_table(path, known=known)
+    if len(table.cells) > MAX_STIMULI:
+        raise DataError(f"{path}: more than the limit of {MAX_STIMULI:,} stimuli. Split the table.")
+    key = next((name for name in KEYS if name in table.columns), None)
+    if key is None:
+        raise DataError(f"{path}: no column 'stimulus_id' or 'stim_file'. Give each row a key.")
+    table.check_key(key)
+
+    scores = table.numbers(score or _default_score(table, notes))
+    if scores.count() < MIN_STIMULI or scores.nunique() < 2:
+        raise DataError(
+            f"{path}: '{scores.name}' must vary, over at least {MIN_STIMULI} stimuli. "
+            "Name another column with --score."
+        )
+    unscored = list(table.cells[key][scores.isna()])
+    if unscored:
+        notes.append(f"Stimuli with no {scores.name} are left out: {listed(unscored)}.")
+    table = Table(path, table.cells[scores.notna()])
+
+    chosen = _factors(table, factors, str(scores.name), notes)
+    truth = next(
+        (chosen[name] for name in reversed(chosen.columns) if _is_truth(chosen[name])), None
+    )
+    if truth is None and "truth" in table.columns:
+        truth = _labels(table, "truth")
+        if not _is_truth(truth):
+            notes.append(
+                f"'truth' holds {listed(truth.cat.categories)}. The tests on meaningful "
+                f"sentences need only {listed(TRUTH_VALUES)} there, and are left out."
+            )
+            truth = None
+    domain = _labels(table, "domain") if "domain" in table.columns else None
+    keys = pd.Index(table.cells[key], name=key)
+    return Stimuli(
+        score=scores.dropna().set_axis(keys),
+        factors=chosen.set_axis(keys),
+        truth=None if truth is None else truth.set_axis(keys),
+        domain=None if domain is None else domain.set_axis(keys),
+        lengths=_lengths(table).set_axis(keys),
+        models={name: model.set_axis(keys) for name, model in _models(table).items()},
+        unscored=unscored,
+    )
+
+
+def in_order(labels: pd.Series) -> pd.Series:
+    """Labels as categories, in order of appearance, whatever their letter case."""
+    folded = labels.astype("str").str.casefold()
+    if folded.dropna().isin(TRUTH_SPELLINGS).all():
+        labels = folded.map(TRUTH_SPELLINGS)
+        return labels.astype(pd.CategoricalDtype(TRUTH_VALUES)).cat.remove_unused_categories()
+    spellings = labels.groupby(folded, sort=False).first()
+    return folded.map(spellings).astype(pd.CategoricalDtype(list(spellings)))
+
+
+def _is_truth(labels: pd.Series) -> bool:
+    return labels.notna().any() and set(labels.cat.categories) <= set(TRUTH_VALUES)
+
+
+def _default_score(table: Table, notes: list[str]) -> str:
+    found = [name for name in table.columns if name.endswith("surprisal_max")]
+    if not found:
+        raise DataError(
+            f"{table.path}: no column 'surprisal_max'. Make one with 'mathsnlp features --lm', "
+            "or name a column of numbers with --score."
+        )
+    chosen = "surprisal_max" if "surprisal_max" in found else found[0]
+    if len(found) > 1:
+        notes.append(f"The table has several models. The score is {chosen}; --score changes it.")
+    return chosen
+
+
+def _factors(
+    table: Table, asked: Sequence[str] | None, score: str, notes: list[str]
+) -> pd.DataFrame:
+    if asked is None:
+        names = [name for name in ("category", "truth") if name in table.columns]
+        if absent := [name for name in ("category", "truth") if name not in names]:
+            notes.append(
+                f"The table has no column {' or '.join(absent)}, so there is no two-way test. "
+                "Name your own columns of labels with --factors."
+            )
+    else:
+        names = [table.column(name) for name in asked]
+        if len(names) > 2 or len({*names, score}) <= len(names):
+            raise UsageError("--factors takes one or two different columns, other than the score.")
+    factors = pd.DataFrame({name: _labels(table, name) for name in names}, table.cells.index)
+    for name in names:
+        if len(unlabelled := factors.index[factors[name].isna()]):
+            notes.append(
+                f"Stimuli with no {name} are left out of the tests that need it: lines "
+                f"{listed(unlabelled)} of {table.path.name}."
+            )
+    if factors.nunique().prod() > MAX_CELLS:
+        raise DataError(
+            f"{table.path}: {' × '.join(names)} has more than the limit of {MAX_CELLS} cells. "
+            "Name columns with fewer labels in --factors."
+        )
+    return factors
+
+
+def _labels(table: Table, name: str) -> pd.Series:
+    labels = in_order(table.cells[name]).rename(name)
+    if labels.nunique() > MAX_LEVELS:
+        raise DataError(
+            f"{table.path}: '{name}' has {labels.nunique()} different values, more than the limit "
+            f"of {MAX_LEVELS} for a factor. A factor is a column of labels that stimuli share."
+        )
+    return labels
+
+
+def _lengths(table: Table) -> pd.DataFrame:
+    lengths = pd.DataFrame(index=table.cells.index)
+    if "n_words" in table.columns:
+        lengths["n_words"] = table.numbers("n_words")
+    if "text" in table.columns:
+        lengths["n_characters"] = table.cells["text"].str.len().astype(float)
+    return lengths
+
+
+def _models(table: Table) -> dict[str, pd.DataFrame]:
+    found: dict[str, dict[str, pd.Series]] = {}
+    for name in table.columns:
+        if match := _MODEL_COLUMN.fullmatch(name):
+            found.setdefault(match[1] or "", {})[match[2]] = table.numbers(name)
+    if len(found) > MAX_MODELS:
+        raise DataError(f"{table.path}: more than the limit of {MAX_MODELS} language models.")
+    return {name: pd.DataFrame(columns) for name, columns in found.items()}

@@ -1,0 +1,1 @@
+"""Semantic maps of a vocabulary: components, clusters, a plane and a tree."""

@@ -1,0 +1,79 @@
+"""Spectral clustering as Pereira et al. do it (Debray 2022, appendix A.2)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, eigsh
+from sklearn.cluster import KMeans
+
+VARIANCE_KEPT = 0.99
+KMEANS_STARTS = 10
+# How much of the informative eigenvalues the negative ones may cancel before they are set aside.
+MOST_CANCELLED = 0.05
+_MOST_WORDS_SOLVED_DENSELY = 2500
+
+
+@dataclass(frozen=True)
+class Embedding:
+    coordinates: np.ndarray  # (words, kept eigenvectors), each of length 1
+    ignores_negative: bool  # the one departure from the appendix
+
+
+def spectral_embedding(unit: np.ndarray) -> Embedding:
+    """Steps 1 to 6, for vectors of length 1 (words, dimensions).
+
+    Zeroing the diagonal makes negative eigenvalues. Among many words they are negligible; among
+    few they cancel the total that step 6 divides by (wholly, with no more words than dimensions),
+    and the rule would keep the constant eigenvector alone. Then they count for nothing.
+    """
+    values, vectors = _eigenpairs(unit, by_magnitude=True)
+    informative = values[values > 0].sum() - values.max()
+    ignores_negative = bool(-values[values < 0].sum() > MOST_CANCELLED * informative)
+    if ignores_negative:
+        values, vectors = _eigenpairs(unit, by_magnitude=False)
+        values = values.clip(min=0)
+    kept = max(2, int(np.argmax(np.cumsum(values) / values.sum() >= VARIANCE_KEPT)) + 1)
+    return Embedding(
+        vectors[:, :kept] / np.linalg.norm(vectors[:, :kept], axis=0), ignores_negative
+    )
+
+
+def _eigenpairs(unit: np.ndarray, by_magnitude: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The leading eigenvalues and right eigenvectors of the row-normalised similarities.
+
+    With W = (cosines + 1) / 2 - I and D its row sums, D⁻¹W is similar to the symmetric D^-½ W D^-½,
+    which is a diagonal plus a product of thin factors: a long list never needs the square matrix.
+    """
+    n_words, wanted = len(unit), min(unit.shape)
+    factor = np.column_stack([unit, np.ones(n_words)]) / np.sqrt(2)
+    degrees = factor @ factor.sum(axis=0) - 1
+    factor /= np.sqrt(degrees)[:, None]
+    if n_words <= _MOST_WORDS_SOLVED_DENSELY:
+        symmetric = factor @ factor.T
+        np.fill_diagonal(symmetric, 0)
+        values, vectors = linalg.eigh(symmetric, driver="evd")
+    else:
+        operator = LinearOperator(
+            (n_words, n_words),
+            matvec=lambda x: factor @ (factor.T @ x.ravel()) - x.ravel() / degrees,
+            dtype=float,
+        )
+        start = np.random.default_rng(0).normal(size=n_words)
+        values, vectors = eigsh(
+            operator, wanted, which="LM" if by_magnitude else "LA", v0=start, tol=1e-8
+        )
+    order = np.argsort(-np.abs(values) if by_magnitude else -values, kind="stable")[:wanted]
+    return values[order], vectors[:, order] / np.sqrt(degrees)[:, None]
+
+
+def k_means(coordinates: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
+    """Step 7: each word's cluster."""
+    model = KMeans(n_clusters, n_init=KMEANS_STARTS, random_state=seed)
+    return by_first_member(model.fit_predict(coordinates))
+
+
+def by_first_member(labels: np.ndarray) -> np.ndarray:
+    """Number clusters from 0 in the order of their first, and so most frequent, words."""
+    _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[codes]

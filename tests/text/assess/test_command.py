@@ -1,0 +1,186 @@
+import html
+import json
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from mathsnlp_bids.cli.companion import main
+from mathsnlp_bids.tables import write_table
+from mathsnlp_bids.text.assess import assessment
+from mathsnlp_bids.text.assess.anova import score_anovas
+from mathsnlp_bids.text.assess.stimuli import read_stimuli
+
+
+def assess(features, output, *options):
+    return main(["assess", str(features), "-o", str(output), *map(str, options)])
+
+
+def table(folder, name):
+    return pd.read_csv(folder / f"assess_{name}.tsv", sep="\t", dtype={"stimulus_id": str})
+
+
+@pytest.fixture(scope="module")
+def results(stimuli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("assess")
+    rival = {f"small_{name}": stimuli[name] * 2 for name in ("n_tokens", "surprisal_sum")}
+    rival |= {"small_surprisal_max": 30 - stimuli["surprisal_max"]}
+    write_table(folder / "x_features.tsv", stimuli.assign(**rival))
+    answers = [
+        (person, "novice", key, "false" if score > 8.5 + person / 2 else "true")
+        for person in range(6)
+        for key, score in zip(stimuli["stimulus_id"], stimuli["surprisal_max"], strict=True)
+    ]
+    columns = ["participant", "group", "stimulus", "answer"]
+    write_table(folder / "answers.tsv", pd.DataFrame(answers, columns=columns))
+    assert assess(folder / "x_features.tsv", folder, "--responses", folder / "answers.tsv") == 0
+    return folder
+
+
+def test_every_table_and_figure_is_written(results):
+    assert {path.name for path in results.glob("assess*")} == {
+        "assess.html",
+        "assess_settings.json",
+        *(f"assess_{name}.tsv" for name in assessment.TABLES),
+        *(f"assess_{name}.svg" for name in assessment.FIGURES),
+    }
+
+
+def test_each_anova_takes_its_own_stimuli(results, stimuli):
+    anovas = table(results, "anova")
+    sizes = anovas.groupby(["outcome", "stimuli", "design"])["n"].first().to_dict()
+    assert sizes == {
+        ("surprisal_max", "all", "category × truth"): 72,
+        ("surprisal_max", "meaningful", "category × truth"): 48,
+        ("surprisal_max", "meaningful maths", "category × truth"): 32,
+        ("surprisal_max", "meaningful nonmaths", "truth"): 16,
+        ("surprisal_max", "all", "meaning"): 72,
+        ("surprisal_max", "all", "domain"): 72,
+        ("surprisal_max", "meaningful", "domain"): 48,
+        ("tokens_per_word", "all", "category × truth"): 72,
+        ("small_tokens_per_word", "all", "category × truth"): 72,
+    }
+    by_meaning = stimuli.groupby(stimuli["truth"] == "meaningless")["surprisal_max"]
+    expected = stats.f_oneway(*(part for _, part in by_meaning)).statistic
+    assert anovas.query("design == 'meaning'")["F"].item() == pytest.approx(expected)
+
+
+def test_planted_separation_and_mismatch_are_found(results):
+    areas = table(results, "separation").query("stimuli == 'all' and higher == 'meaningless'")
+    assert areas.set_index("score")["auc"].to_dict() == {
+        "surprisal_max": 1,
+        "small_surprisal_max": 0,
+    }
+    matching = table(results, "matching").set_index(["factor", "measure"])
+    assert matching.loc[("category", "n_words"), "gap_sd"] == pytest.approx(6 / np.sqrt(126 / 23))
+    assert matching["matched"].xs("n_words", level=1).to_dict() == {
+        "category": "no",
+        "truth": "yes",
+    }
+    page = (results / "assess.html").read_text()
+    assert "The score is higher for meaningless than for meaningful" in page
+    assert "The levels of category are not matched in n_words" in page
+
+
+def test_models_are_compared_on_the_same_stimuli(results, stimuli):
+    row = table(results, "comparison").set_index("measure").loc["tokens_per_word"]
+    ratio = (stimuli["n_tokens"] / stimuli["n_words"]).mean()
+    assert [row["mean_difference"], row["share_first_lower"]] == pytest.approx([-ratio, 1])
+
+
+def test_answers_that_follow_the_score_correlate_with_it(results):
+    r = table(results, "correlations").set_index("truth")["r"]
+    assert r["true"] > 0.9
+    assert r["false"] > 0.9
+    assert np.isnan(r["meaningless"])
+    assert "No correlation for novice × meaningless" in (results / "assess.html").read_text()
+
+
+def test_labels_show_as_typed(results):
+    page = (results / "assess.html").read_text()
+    assert "<b>" not in page
+    assert "category = <b>" in html.unescape(page)
+    texts = set(ElementTree.parse(results / "assess_score.svg").getroot().itertext())
+    assert {"<b>", "$x^$", "_life"} <= texts
+
+
+def test_any_score_and_factors_and_a_second_run_in_the_same_folder(stimuli, saved, tmp_path):
+    frame = stimuli[["stimulus_id", "category"]].assign(
+        **{"word order": ["plain", "odd"] * 36, "cloze %": np.arange(72) % 2 + np.arange(72) / 99}
+    )
+    options = ["--score", "cloze %", "--factors", "category", "word order"]
+    output = tmp_path / "out"
+    assert assess(saved(frame), output, *options) == 0
+    assert table(output, "separation").loc[0, ["higher", "auc"]].tolist() == ["odd", 1]
+    assert list(table(output, "anova")["term"])[-1] == "category × word order"
+
+    assert assess(saved(frame[["stimulus_id", "cloze %"]]), output, *options[:2]) == 0
+    assert not (output / "assess_anova.tsv").exists()
+    assert "--factors" in json.loads((output / "assess_settings.json").read_text())["Warnings"][0]
+
+
+def test_labels_as_spreadsheets_save_them(stimuli, saved):
+    altered = stimuli.replace({"true": "VRAI", "false": "False"})
+    altered.loc[::2, "category"] = altered["category"].replace("_life", "_LIFE")
+    first, second = (read_stimuli(saved(frame), None, None, []) for frame in (stimuli, altered))
+    pd.testing.assert_frame_equal(score_anovas(first, []), score_anovas(second, []))
+
+
+def test_gaps_leave_out_only_their_stimuli(stimuli, saved):
+    frame, notes = stimuli.copy(), []
+    frame.loc[7, "surprisal_max"] = frame.loc[8, "category"] = None
+    anovas = score_anovas(read_stimuli(saved(frame), None, None, notes), notes)
+    assert anovas.groupby("design")["n"].max().to_dict() == {
+        "category × truth": 70,
+        "truth": 16,
+        "meaning": 71,
+        "domain": 71,
+    }
+    assert "no surprisal_max are left out: 007" in notes[0]
+    assert "lines 10 of" in notes[1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "code", "message"),
+    [
+        ({}, ["--score", "surprisal_mx"], 65, "Did you mean 'surprisal_max'?"),
+        ({}, ["--score", "truth"], 65, "line 2: 'true' in column 'truth' is not a number"),
+        ({}, ["--factors", "truth", "TRUTH"], 64, "one or two different columns"),
+        ({}, ["--factors", "stimulus_id"], 65, "72 different values, more than the limit"),
+        ({}, ["--answer-codes", "1=true"], 64, "need --responses"),
+        ({}, ["--responses", "x", "--answer-codes", "1=yes"], 64, "'1=yes' is not CODE=ANSWER"),
+        ({"surprisal_max": 3}, [], 65, "must vary"),
+        ({"stimulus_id": "a"}, [], 65, "more than once"),
+    ],
+)
+def test_mistakes(stimuli, saved, tmp_path, capsys, changes, options, code, message):
+    assert assess(saved(stimuli.assign(**changes)), tmp_path / "out", *options) == code
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_input_is_never_replaced(stimuli, saved, tmp_path, capsys):
+    assert assess(saved(stimuli, "assess_answers.tsv"), tmp_path) == 64
+    assert "would replace this input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "categories"),
+    [
+        ("mathsexperts", [90, 60, 48], 5),
+        ("simplefacts", [72, 72, 60], 6),
+        ("combinatorial", [96, 96, 48], 8),
+        ("mathslanguage", [242, 242, 122], 6),
+    ],
+)
+def test_the_designs_of_the_thesis(real_data, saved, name, sizes, categories):
+    frame = pd.read_csv(real_data / f"debray-stimuli/{name}.tsv", sep="\t", dtype=str)
+    notes, path = [], saved(frame.assign(letters=frame["text"].str.len()))
+    anovas = score_anovas(read_stimuli(path, "letters", None, notes), notes)
+    rows = anovas.query("term == 'category'")
+    assert list(rows["n"])[:3] == sizes
+    assert rows["df"].iloc[0] == categories - 1
+    left_out = "colourless_green" in " ".join(notes) and "word_list" in " ".join(notes)
+    assert left_out == (name == "mathslanguage")
