@@ -7,7 +7,7 @@ import numpy as np
 TOLERANCE = 1e-8
 # Residuals this small beside the values are the rounding of float32, not variance.
 ROUNDING = 1e-6
-VALUES_IN_A_BLOCK = 2**18
+VALUES_IN_A_BLOCK = 2**16
 
 
 @dataclass(frozen=True)

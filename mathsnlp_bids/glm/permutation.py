@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numba import njit
@@ -13,7 +14,7 @@ from mathsnlp_bids.glm.clusters import face_neighbours, label_clusters
 from mathsnlp_bids.glm.group import group_test
 from mathsnlp_bids.glm.group_fit import ROUNDING, GroupDesign, fit_group, ratio, voxel_blocks
 from mathsnlp_bids.glm.permuted_fit import WIDTH, permuted_t, shrinkage_table
-from mathsnlp_bids.glm.rearrangements import flips_signs, rearrangements
+from mathsnlp_bids.glm.rearrangements import Rearrangements, schemes
 from mathsnlp_bids.glm.tfce import tfce_scores
 
 BATCH = 32
@@ -29,13 +30,9 @@ class PermutationResult:
     p_cluster: np.ndarray  # by extent; 1 outside clusters
     p_mass: np.ndarray
     p_tfce: np.ndarray | None
-    permutations: int
-    exact: bool  # every distinct rearrangement was used
-
-    @property
-    def smallest_p(self) -> float:
-        """No p can be lower: above 0.05, the sample is too small for anything to be found."""
-        return 1 / (self.permutations + (not self.exact))
+    permutations: int  # relabellings for a difference of groups, otherwise sign flips
+    exact: bool  # these are all that differ, the data as it is among them
+    smallest_p: float  # above 0.05, the sample is too small for anything to be found
 
 
 @dataclass(frozen=True)
@@ -62,8 +59,8 @@ def permutation_test(
 ) -> PermutationResult:
     """Correct `group_test(effects, design)`, whose voxels are those of `volume[mask]`.
 
-    Clusters are those of `label_clusters` at `threshold`. The amounts given to `advance` add up to
-    `permutations`, even where fewer are needed.
+    Clusters are those of `label_clusters` at `threshold`. Where there are two `schemes`, the larger
+    p counts. The amounts given to `advance` add up to `permutations`, even where fewer are needed.
     """
     if effects.shape[1] != np.count_nonzero(mask):
         raise ValueError(f"{effects.shape[1]} voxels for a mask of {np.count_nonzero(mask)}")
@@ -72,63 +69,58 @@ def permutation_test(
     if not maps.tested.any() or permutations < 1:
         advance(permutations)
         p = np.ones((4, effects.shape[1]))
-        return PermutationResult(p[0], p[1], p[2], p[3] if tfce else None, 0, exact=False)
+        return PermutationResult(p[0], p[1], p[2], p[3] if tfce else None, 0, False, 1.0)
 
-    moves = not flips_signs(design)
+    plans = schemes(design, permutations, seed)
     # A voxel that only other labels make testable belongs to the family all the same.
-    data = _null_residuals(effects, design, maps.n, maps.n > 2 if moves else maps.tested)
-    plan, x = rearrangements(design, permutations, seed), design.matrix()
-    cells = np.array(design.cells, dtype=np.int64)
+    data = _null_residuals(effects, design, maps.n, maps.n > 2 if plans[0].moves else maps.tested)
+    # One layout and type of each array, or numba would compile again.
+    x, cells = np.ascontiguousarray(design.matrix()), np.array(design.cells, dtype=np.int64)
     weights = np.asarray(design.weights, dtype=float) / np.abs(design.weights).max()
     full_dof = max(len(x) - int(np.linalg.matrix_rank(x, rtol=ROUNDING)), 1)
     table, height = shrinkage_table(full_dof), float(-special.stdtrit(full_dof, threshold))
     neighbours = face_neighbours(mask, data.voxels)
     own = threading.local()
 
-    def t_maps(rows: slice, floor: float) -> np.ndarray:
+    def t_maps(plan: Rearrangements, rows: slice, floor: float) -> np.ndarray:
         if not hasattr(own, "buffer"):
             own.buffer = np.empty((BATCH, len(data.values), WIDTH), dtype=np.float32)
-        orders, signs = plan.orders[rows], plan.signs[rows]
-        out = own.buffer[: len(orders)]
+        out = own.buffer[: len(plan.orders[rows])]
         blocks = data.values, data.present, data.complete_blocks
-        permuted_t(*blocks, x, cells, weights, orders, signs, moves, table, full_dof, floor, out)
+        batch = plan.orders[rows], plan.signs[rows], plan.moves
+        permuted_t(*blocks, x, cells, weights, *batch, table, full_dof, floor, out)
         return out.reshape(len(out), -1)
 
-    def maxima(start: int) -> np.ndarray:
-        t = t_maps(slice(start, start + BATCH), 0.0 if tfce else height)
+    def maxima(plan: Rearrangements, start: int) -> np.ndarray:
+        t = t_maps(plan, slice(start, start + BATCH), 0.0 if tfce else height)
         enhanced = [tfce_scores(row, neighbours).max() if tfce else 0 for row in t]
         return np.column_stack([_largest(t, neighbours, height), enhanced])
 
-    def in_place(values: np.ndarray) -> np.ndarray:
-        placed = np.zeros(effects.shape[1])
-        placed[data.voxels] = np.abs(values[: len(data.voxels)])
-        return placed * maps.tested
+    t, labels = t_maps(plans[0], slice(0, 1), 0.0)[0], label_clusters(maps.z, mask, threshold)
+    observed = np.zeros((4, effects.shape[1]))
+    observed[0, data.voxels] = np.abs(t[: len(data.voxels)])
+    observed[1] = np.bincount(labels, labels > 0)[labels]
+    observed[2] = np.bincount(labels, (labels > 0) * np.maximum(observed[0] - height, 0))[labels]
+    observed[3, data.voxels] = tfce_scores(t, neighbours) if tfce else 0
+    observed *= TIE * maps.tested
 
-    observed = t_maps(slice(0, 1), 0.0)[0]
-    others = len(plan.orders) - 1
-    batches = []
+    p, counts = np.zeros(observed.shape), [len(plan.orders) - 1 for plan in plans]
     with ThreadPoolExecutor(threads) as pool:
-        for batch in pool.map(maxima, range(1, others + 1, BATCH)):
-            batches.append(batch)
-            advance(len(batch) * permutations / others)
-    peaks, extents, masses, enhanced = np.vstack(batches).T
-
-    t, labels = in_place(observed), label_clusters(maps.z, mask, threshold)
-    extent = np.bincount(labels, labels > 0)
-    mass = np.bincount(labels, (labels > 0) * np.maximum(t - height, 0))
-    return PermutationResult(
-        p_fwe=_p(t * TIE, peaks),
-        p_cluster=_p(extent, extents)[labels],
-        p_mass=_p(mass * TIE, masses)[labels],
-        p_tfce=_p(in_place(tfce_scores(observed, neighbours)) * TIE, enhanced) if tfce else None,
-        permutations=others + plan.exact,
-        exact=plan.exact,
-    )
+        for plan in plans:
+            batches = []
+            for batch in pool.map(partial(maxima, plan), range(1, len(plan.orders), BATCH)):
+                batches.append(batch)
+                advance(len(batch) * permutations / sum(counts))
+            p = np.maximum(p, list(map(_p, observed, np.vstack(batches).T)))
+    exact, smallest_p = plans[0].exact, 1 / (min(counts) + 1)
+    p_tfce = p[3] if tfce else None
+    return PermutationResult(p[0], p[1], p[2], p_tfce, counts[0] + exact, exact, smallest_p)
 
 
 def _p(observed: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The share of rearrangements that reach each value, the data as it is among them."""
-    return 1 - np.searchsorted(np.sort(others), observed) / (len(others) + 1)
+    count = len(others) + 1
+    return (count - np.searchsorted(np.sort(others), observed)) / count
 
 
 def _null_residuals(

@@ -214,6 +214,11 @@ def permuted_t(
                 shares.fill(0)
                 for i in range(n):
                     who, g, sign = order[i], cells[i], signs[r, i]
+                    if columns == k:
+                        for v in range(WIDTH):
+                            left = sign * values[block, who, v] - slopes[g, v]
+                            shares[g, v] += spread[i, v] * left * left
+                        continue
                     for v in range(WIDTH):
                         residual[v] = sign * values[block, who, v] - slopes[g, v]
                     for a in range(k, columns):

@@ -19,32 +19,39 @@ class Rearrangements:
 
     orders: np.ndarray
     signs: np.ndarray
+    moves: bool  # False where only signs change
     exact: bool
 
 
-def flips_signs(design: GroupDesign) -> bool:
-    """Relabelling cannot test a mean, so a contrast that is not a difference flips signs."""
-    return bool(abs(np.sum(design.weights)) > TOLERANCE * np.abs(design.weights).max())
+def schemes(design: GroupDesign, most: int, seed: int) -> list[Rearrangements]:
+    """Sign flips for a mean; for a difference, relabellings and then sign flips.
 
+    Relabelling is exact when groups share a distribution, but far too lenient when their variances
+    differ, even with Welch's statistic. Flips keep each participant's variance where it is.
 
-def rearrangements(design: GroupDesign, most: int, seed: int) -> Rearrangements:
-    """All that differ, if there are at most `most`; else the data as it is and `most` at random.
-
-    Tests cover both tails, so of two rearrangements that mirror each other only one is listed.
+    Each scheme lists all that differ, if there are at most `most`; else the data as it is and
+    `most` at random. Tests cover both tails, so of two that mirror each other only one is listed.
     """
-    n, rng = len(design.cells), np.random.default_rng(seed)
-    unmoved = np.arange(n, dtype=np.int32)
-    if flips_signs(design):
-        if exact := 2 ** (n - 1) <= most:
-            flipped = (np.arange(2 ** (n - 1))[:, None] >> unmoved) & 1
-        else:
-            flipped = np.vstack([np.zeros(n), rng.integers(2, size=(most, n))])
-        signs = (1 - 2 * flipped).astype(np.float32)
-        return Rearrangements(np.tile(unmoved, (len(signs), 1)), signs, exact)
+    rng = np.random.default_rng(seed)
+    flips = _sign_flips(len(design.cells), most, rng)
+    if abs(np.sum(design.weights)) > TOLERANCE * np.abs(design.weights).max():
+        return [flips]
+    return [_relabellings(design.matrix(), most, rng), flips]
 
-    x = design.matrix()
+
+def _sign_flips(n: int, most: int, rng: np.random.Generator) -> Rearrangements:
+    unmoved = np.arange(n, dtype=np.int32)
+    if exact := 2 ** (n - 1) <= most:
+        flipped = (np.arange(2 ** (n - 1))[:, None] >> unmoved) & 1
+    else:
+        flipped = np.vstack([np.zeros(n), rng.integers(2, size=(most, n))])
+    signs = (1 - 2 * flipped).astype(np.float32)
+    return Rearrangements(np.tile(unmoved, (len(signs), 1)), signs, moves=False, exact=exact)
+
+
+def _relabellings(x: np.ndarray, most: int, rng: np.random.Generator) -> Rearrangements:
     _, kind, counts = np.unique(x, axis=0, return_inverse=True, return_counts=True)
-    sizes = counts.tolist()
+    n, sizes = len(x), counts.tolist()
     mirrored = x.shape[1] == 2 and sizes[0] == sizes[-1]
     distinct = math.factorial(n) // math.prod(map(math.factorial, sizes)) // (1 + mirrored)
     if exact := distinct <= most:
@@ -52,8 +59,9 @@ def rearrangements(design: GroupDesign, most: int, seed: int) -> Rearrangements:
         orders = np.empty((distinct, n), dtype=np.int32)
         orders[:, rows] = list(itertools.islice(_deals(rows.tolist(), sizes), distinct))
     else:
-        orders = np.vstack([unmoved, rng.permuted(np.tile(unmoved, (most, 1)), axis=1)])
-    return Rearrangements(orders, np.ones(orders.shape, dtype=np.float32), exact)
+        orders = np.tile(np.arange(n, dtype=np.int32), (most + 1, 1))
+        orders[1:] = rng.permuted(orders[1:], axis=1)
+    return Rearrangements(orders, np.ones(orders.shape, np.float32), moves=True, exact=exact)
 
 
 def _deals(people: list[int], sizes: list[int]) -> Iterator[list[int]]:

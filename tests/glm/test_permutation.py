@@ -10,12 +10,13 @@ from scipy import ndimage, stats
 from mathsnlp_bids.glm.clusters import face_neighbours, label_clusters
 from mathsnlp_bids.glm.group import group_test
 from mathsnlp_bids.glm.permutation import permutation_test
-from mathsnlp_bids.glm.rearrangements import rearrangements
+from mathsnlp_bids.glm.rearrangements import schemes
 from mathsnlp_bids.glm.tfce import tfce_scores
 from tests.glm.test_group import design_of
 
 FACES = ndimage.generate_binary_structure(3, 1)
 MASK = np.random.default_rng(0).random((8, 9, 10)) < 0.9
+NEIGHBOURS = face_neighbours(MASK, np.arange(MASK.sum()))
 OPTIONS = {"threshold": 0.02, "permutations": 40, "tfce": True, "seed": 1, "threads": 1}
 
 
@@ -62,29 +63,30 @@ def test_matches_refitting_each_rearrangement_with_nilearns_measures(sizes, weig
     effects[:, 400:][rng.random(effects[:, 400:].shape) < 0.25] = np.nan
     result = permutation_test(effects, design, MASK, **OPTIONS | {"permutations": 19})
 
-    dof, plan = 12 - len(sizes) - columns, rearrangements(design, 19, seed=1)
+    dof = 12 - len(sizes) - columns
     height, residuals = stats.t.isf(0.02, dof), null_residuals(effects, design)
-    null = []
-    for order, signs in zip(plan.orders, plan.signs, strict=True):
-        z = group_test(residuals[order] * signs[:, None], design).z
-        t = volume_of(np.sign(z) * stats.t.isf(stats.norm.sf(np.abs(z)), dof))
+
+    def t_of(maps):
+        z = group_test(maps, design).z
+        return volume_of(np.sign(z) * stats.t.isf(stats.norm.sf(np.abs(z)), dof))
+
+    def maxima(order, signs):
+        t = t_of(residuals[order] * signs[:, None])
         extent, mass = calculate_cluster_measures(t, height, FACES, two_sided_test=True)
-        enhanced = np.abs(calculate_tfce(t, FACES))[MASK, 0]
-        null.append([np.abs(t).max(), extent[0], mass[0], enhanced.max()])
-        if len(null) == 1:
-            first, first_enhanced = np.abs(t)[MASK, 0], enhanced
-    labels = label_clusters(group_test(effects, design).z, MASK, 0.02)
-    inside = labels > 0
-    extents, masses = (np.bincount(labels, inside * w)[labels] for w in (1, first - height))
-    found = [result.p_fwe, result.p_cluster, result.p_mass, result.p_tfce]
-    observed = [first, extents, masses, first_enhanced]
-    assert inside.any()
-    for p, values, maxima in zip(found, observed, np.transpose(null), strict=True):
-        # Degrees of freedom are interpolated, so a near tie may fall either way.
-        low, high = ((maxima >= values[:, None] * by).mean(axis=1) for by in (1.005, 0.995))
-        agree = (low - 1e-9 <= p) & (p <= high + 1e-9)
-        # TFCE jumps where a voxel sits on one of its 100 steps.
-        assert agree.mean() >= (0.99 if p is result.p_tfce else 1)
+        enhanced = tfce_scores(t[MASK, 0], NEIGHBOURS)
+        return np.abs(t).max(), extent[0], mass[0], enhanced.max()
+
+    null = np.array([list(map(maxima, s.orders, s.signs)) for s in schemes(design, 19, seed=1)])
+    t, labels = t_of(effects)[MASK, 0], label_clusters(group_test(effects, design).z, MASK, 0.02)
+    assert labels.any()
+    extents, masses = (np.bincount(labels, (labels > 0) * w)[labels] for w in (1, abs(t) - height))
+    observed = np.c_[np.abs(t), extents, masses, tfce_scores(t, NEIGHBOURS)][:, None, None]
+    # Degrees of freedom are interpolated, so a near tie may fall either way.
+    low, high = ((null >= observed * by).mean(axis=2).max(axis=1) for by in (1.005, 0.995))
+    p = np.c_[result.p_fwe, result.p_cluster, result.p_mass, result.p_tfce]
+    agree = (low <= p) & (p <= high)
+    assert agree[:, :3].all()
+    assert agree[:, 3].mean() > 0.99  # TFCE jumps where a voxel sits on one of its steps
 
 
 def test_sign_flips_are_enumerated():
@@ -100,16 +102,33 @@ def test_sign_flips_are_enumerated():
 @pytest.mark.parametrize(("sizes", "distinct"), [([4, 4], 35), ([3, 4], 35), ([2, 2], 3)])
 def test_labels_are_enumerated(sizes, distinct):
     def largest(first, second):
-        return -stats.ttest_ind(effects[first], effects[second], equal_var=False).pvalue.min()
+        return -stats.ttest_ind(first, second, equal_var=False).pvalue.min()
 
-    people = np.random.default_rng(0).permutation(sum(sizes))
-    design = design_of(sizes, [1, -1]).among(people)
-    effects = smooth_maps(sum(sizes)) + design.cells[:, None]
-    result = permutation_test(effects, design, MASK, **OPTIONS)
-    groups = [np.flatnonzero(design.cells == cell) for cell in (0, 1)]
-    scipy = stats.permutation_test(groups, largest, alternative="greater")
-    assert (result.exact, result.permutations) == (True, distinct)
-    assert result.p_fwe.min() == pytest.approx(scipy.pvalue)
+    n = sum(sizes)
+    design = design_of(sizes, [1, -1]).among(np.random.default_rng(0).permutation(n))
+    effects, first = smooth_maps(n).astype(float) + design.cells[:, None], design.cells == 0
+    result = permutation_test(effects, design, MASK, **OPTIONS | {"permutations": 200})
+    relabelled = stats.permutation_test(
+        [np.flatnonzero(first), np.flatnonzero(~first)],
+        lambda a, b: largest(effects[a], effects[b]),
+        alternative="greater",
+    )
+    signs = np.array(list(itertools.product([1], *[[1, -1]] * (n - 1))))[:, :, None]
+    flipped = np.array([largest(y[first], y[~first]) for y in signs * (effects - effects.mean(0))])
+    assert (result.exact, result.permutations, result.smallest_p) == (True, distinct, 1 / distinct)
+    expected = max(relabelled.pvalue, np.mean(flipped >= flipped[0]))
+    assert result.p_fwe.min() == pytest.approx(expected)
+
+
+def test_a_small_noisy_group_keeps_its_family_wise_error():
+    """Relabelling alone does not."""
+    design, mask = design_of([10, 20], [1, -1]), np.ones((8, 8, 8), bool)
+    rng, errors = np.random.default_rng(0), 0
+    for seed in range(200):
+        effects = rng.normal(size=(30, mask.size)) * (3 - 2 * design.cells)[:, None]
+        options = OPTIONS | {"permutations": 59, "tfce": False, "seed": seed}
+        errors += permutation_test(effects, design, mask, **options).p_fwe.min() <= 0.05
+    assert 0 < errors <= stats.binom.isf(0.01, 200, 0.05)
 
 
 def test_results_depend_on_the_seed_and_not_on_threads():
@@ -121,7 +140,7 @@ def test_results_depend_on_the_seed_and_not_on_threads():
     )
     np.testing.assert_equal(vars(one), vars(three))
     assert (one.p_fwe != reseeded.p_fwe).any()
-    assert (sum(done), one.permutations, one.exact) == (100, 100, False)
+    assert (sum(done), one.permutations, one.exact) == (pytest.approx(100), 100, False)
     plain = permutation_test(
         effects, design, MASK, **OPTIONS | {"permutations": 100, "tfce": False}
     )
@@ -148,5 +167,5 @@ def test_clusters_touch_by_faces_and_keep_their_sign():
 @given(st.integers(0, 9999))
 def test_tfce_matches_nilearn(seed):
     t = smooth_maps(1, seed)[0]
-    scores = tfce_scores(t, face_neighbours(MASK, np.arange(len(t))))
+    scores = tfce_scores(t, NEIGHBOURS)
     np.testing.assert_allclose(scores, np.abs(calculate_tfce(volume_of(t), FACES))[MASK, 0])
