@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mathsnlp_bids.errors import DataError
+from mathsnlp_bids.errors import DataError, UsageError
 from mathsnlp_bids.files import read_json, write_json
 from mathsnlp_bids.version import __version__
 
@@ -17,7 +17,7 @@ def sidecar_of(path: Path) -> Path:
 
 
 def write_sidecar(path: Path, kind: str, content: dict[str, Any]) -> None:
-    """Describe the file at `path`, which is of this kind ("corpus" or "vectors")."""
+    """Describe the file at `path`, which is of this kind ("corpus", "vectors", ...)."""
     header = {
         "Format": f"mathsnlp-{kind}",
         "FormatVersion": FORMAT_VERSION,
@@ -38,3 +38,15 @@ def read_sidecar(path: Path, kind: str) -> dict[str, Any]:
             f"release, which reads version {FORMAT_VERSION}. Upgrade mathsnlp-bids."
         )
     return content
+
+
+def check_sidecar_is_free(path: Path, kind: str) -> None:
+    """Refuse an output whose sidecar would replace that of another kind of file."""
+    sidecar = sidecar_of(path)
+    if sidecar == path:
+        raise UsageError(f"{path}: that is the name of the output's sidecar. Choose another.")
+    if sidecar.is_file() and not read_sidecar(path, kind):
+        raise UsageError(
+            f"{sidecar} describes another file, and would be overwritten. "
+            f"Give {path.name} another name or folder."
+        )

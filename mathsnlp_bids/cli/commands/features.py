@@ -1,0 +1,105 @@
+"""Turn a table of sentences into the stimulus table that the BIDS App reads.
+
+The input has a key column (stimulus_id or stim_file) and a column 'text'. Its own columns pass
+through. Beside X_features.tsv go a sidecar, each word's surprisal (X_surprisals.tsv) and the words
+with no vector (X_unknown.tsv).
+"""
+
+import argparse
+import re
+from collections import Counter
+from pathlib import Path
+
+from mathsnlp_bids.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("stimuli", type=Path, metavar="STIMULI.tsv", help="one row a sentence")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="X_features.tsv",
+        help="the table to write",
+    )
+    add(
+        "--glove",
+        action="append",
+        default=[],
+        type=_named,
+        metavar="[NAME=]VECTORS",
+        help="word vectors: GloVe, word2vec or fastText. NAME replaces 'glove' in the columns' "
+        "names. May be repeated",
+    )
+    add(
+        "--lm",
+        action="append",
+        default=[],
+        type=_named,
+        metavar="[NAME=]MODEL",
+        help="a causal or masked language model: a Hugging Face name, a folder, or 'gpt-fr'. NAME "
+        "goes before the columns' names. May be repeated",
+    )
+    add(
+        "--layers",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=_layer,
+        metavar="N",
+        help="also write each model's mean hidden state in these layers; 0 is the embeddings",
+    )
+    add(
+        "--lemmatiser",
+        metavar="L",
+        help="a spaCy model's name or folder, 'lookup', 'lookup:en' or 'none' (default: the one "
+        "that the vectors record, else none)",
+    )
+    add("--numerals", type=Path, metavar="DIR", help="add features from 'mathsnlp numerals'")
+    add(
+        "--text-column", default="text", metavar="NAME", help="the sentences (default: %(default)s)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    vectors = [(name or "glove", Path(path).expanduser()) for name, path in arguments.glove]
+    # The shell leaves a tilde after NAME= as it is.
+    models = [(n, str(Path(m).expanduser()) if m[0] == "~" else m) for n, m in arguments.lm]
+    for option, names in (("--glove", [n for n, _ in vectors]), ("--lm", [n for n, _ in models])):
+        if max(Counter(names).values(), default=0) > 1:
+            raise UsageError(f"Give each {option} its own name, as in {option} NAME=....")
+    if arguments.layers and not models:
+        raise UsageError("--layers needs a language model. Add --lm MODEL.")
+    if arguments.output.suffix != ".tsv":
+        raise UsageError(f"{arguments.output}: end the name in _features.tsv, as the app expects.")
+
+    from mathsnlp_bids.text.features.table import Request, write_features
+
+    request = Request(
+        vectors,
+        models,
+        arguments.layers,
+        arguments.lemmatiser,
+        arguments.numerals,
+        arguments.text_column,
+    )
+    write_features(arguments.stimuli, arguments.output, request)
+
+
+def _named(text: str) -> tuple[str, str]:
+    name, mark, source = text.partition("=")
+    if not mark or "/" in name or Path(text).exists():
+        name, source = "", text
+    elif not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise argparse.ArgumentTypeError(f"the name '{name}' must be letters, digits and _")
+    if not source:
+        raise argparse.ArgumentTypeError(f"'{text}' names no file or model")
+    return name, source
+
+
+def _layer(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a layer's number, as in --layers 0 6")
+    return int(text)

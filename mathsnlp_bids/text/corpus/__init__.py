@@ -1,0 +1,1 @@
+"""From a dump of Wikipedia, or from plain text, to corpora of lemmas."""

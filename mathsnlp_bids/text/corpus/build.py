@@ -1,0 +1,183 @@
+"""Making corpora on all cores, in flat memory."""
+
+import logging
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+from mathsnlp_bids.errors import DataError, MathsnlpError, UsageError, listed
+from mathsnlp_bids.progress import progress
+from mathsnlp_bids.text.corpus import batches
+from mathsnlp_bids.text.corpus.checkpoint import UNFINISHED, Checkpoint, resumable
+from mathsnlp_bids.text.corpus.reading import check_text_files, text_pieces
+from mathsnlp_bids.text.lemmas import load_lemmatiser
+from mathsnlp_bids.text.outputs import check_outputs
+from mathsnlp_bids.text.sidecars import check_sidecar_is_free, read_sidecar, sidecar_of
+from mathsnlp_bids.version import __version__
+
+ENTRIES_A_BATCH = 500
+CHARACTERS_A_BATCH = 200_000
+
+log = logging.getLogger(__name__)
+
+
+def build_from_zim(
+    path: Path, folder: Path, selection: batches.Selection, lemmatiser: str, workers: int
+) -> Counter[str]:
+    """Write a corpus for each of the selection's names, and return the counts."""
+    check_text_files([path])
+    with batches.open_archive(path) as archive:
+        n_entries, identity = archive.entry_count, str(archive.uuid)
+        has_language = "Language" in archive.metadata_keys
+        language = archive.get_metadata("Language").decode() if has_language else "fra"
+    _check_outputs(folder, selection.names, [path])
+    record = load_lemmatiser(lemmatiser).record
+    if record.get("Language") == "fr" and "fr" not in {c[:2] for c in language.split(",")}:
+        log.warning(
+            "%s is in the language '%s', but the lemmatiser is French. See --lemmatiser.",
+            path,
+            language,
+        )
+    settings = {
+        "Sources": [{"Name": path.name, "Bytes": path.stat().st_size, "UUID": identity}],
+        "Lemmatiser": record,
+        "Portals": selection.portals.model_dump(mode="json"),
+        "Split": selection.split,
+        "Sample": selection.sample,
+        "Seed": selection.seed,
+        "Release": __version__,
+    }
+    if counts := _finished_counts(folder, selection.names, settings):
+        return counts
+    starts = range(0, n_entries, ENTRIES_A_BATCH)
+    with (
+        resumable(folder, selection.names, settings) as checkpoint,
+        progress(f"Reading {path.name}", len(starts)) as advance,
+    ):
+        advance(checkpoint.batches_done)
+        tasks = (
+            joblib.delayed(batches.zim_batch)(
+                path.absolute(),
+                range(start, min(start + ENTRIES_A_BATCH, n_entries)),
+                selection,
+                lemmatiser,
+            )
+            for start in starts
+        )
+        _run(tasks, checkpoint, min(workers, len(starts)), advance)
+        _check_not_empty(path, selection, checkpoint.counts)
+    return checkpoint.counts
+
+
+def build_from_text(
+    paths: Sequence[Path], folder: Path, lemmatiser: str, workers: int
+) -> Counter[str]:
+    """Write one corpus of the files' lines, and return the counts."""
+    check_text_files(paths)
+    _check_outputs(folder, [batches.WHOLE], paths)
+    # Reading is a hundred times quicker than lemmatising, and finds a bad file at once.
+    n_batches = sum(1 for _ in _text_batches(paths))
+    settings = {
+        "Sources": [
+            {"Name": path.name, "Bytes": path.stat().st_size, "Modified": path.stat().st_mtime}
+            for path in paths
+        ],
+        "Lemmatiser": load_lemmatiser(lemmatiser).record,
+        "Release": __version__,
+    }
+    with (
+        resumable(folder, [batches.WHOLE], settings) as checkpoint,
+        progress("Lemmatising", n_batches) as advance,
+    ):
+        advance(checkpoint.batches_done)
+        tasks = (joblib.delayed(batches.text_batch)(p, lemmatiser) for p in _text_batches(paths))
+        _run(tasks, checkpoint, min(workers, n_batches), advance)
+        if not checkpoint.counts[f"{batches.WHOLE}:words"]:
+            raise DataError(f"{listed(paths)}: there is no word. Give text, one document a line.")
+    return checkpoint.counts
+
+
+def _text_batches(paths: Sequence[Path]) -> Iterator[list[tuple[str, bool]]]:
+    pieces, size = [], 0
+    for path in paths:
+        for piece in text_pieces(path, lambda _: None):
+            pieces.append(piece)
+            size += len(piece[0])
+            if size >= CHARACTERS_A_BATCH:
+                yield pieces
+                pieces, size = [], 0
+    if pieces:
+        yield pieces
+
+
+def _run(
+    tasks: Iterable[Any], checkpoint: Checkpoint, workers: int, advance: Callable[[float], None]
+) -> None:
+    """Add, in order, the batches that the checkpoint lacks."""
+    if checkpoint.batches_done:
+        log.info("Resuming the unfinished work.")
+    parallel = joblib.Parallel(max(workers, 1), return_as="generator", batch_size=1)
+    try:
+        with warnings.catch_warnings():
+            # joblib remarks on tasks that a stop cancels, and on workers that it renews.
+            warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
+            with closing(parallel(islice(tasks, checkpoint.batches_done, None))) as results:
+                for batch in results:
+                    checkpoint.add(batch)
+                    advance(1)
+    except TerminatedWorkerError:
+        raise MathsnlpError(
+            "A worker was killed, most likely for lack of memory. Run the command again with a "
+            "lower --nprocs: it resumes where it stopped."
+        ) from None
+
+
+def _check_outputs(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> None:
+    corpora = [folder / f"{name}.txt" for name in names]
+    check_outputs([*corpora, *map(sidecar_of, corpora)], inputs)
+    for corpus in corpora:
+        check_sidecar_is_free(corpus, "corpus")
+        if corpus.exists() and not sidecar_of(corpus).exists():
+            raise UsageError(f"{corpus} is not ours, and would be overwritten. Choose another -o.")
+
+
+def _finished_counts(folder: Path, names: Sequence[str], settings: dict[str, Any]) -> Counter[str]:
+    """The counts of these very corpora, if an earlier run finished them."""
+    counts: Counter[str] = Counter()
+    for name in names:
+        corpus = folder / f"{name}.txt"
+        recorded = read_sidecar(corpus, "corpus")
+        counts = Counter(recorded.get("Counts", {}))
+        if (
+            any(recorded.get(key) != value for key, value in settings.items())
+            or not corpus.exists()
+            or corpus.stat().st_size != counts[f"{name}:bytes"]
+            or (folder / UNFINISHED).exists()
+        ):
+            return Counter()
+    log.info("%s is up to date.", folder)
+    return counts
+
+
+def _check_not_empty(path: Path, selection: batches.Selection, counts: Counter[str]) -> None:
+    if counts["too large"]:
+        limit = batches.MAX_PAGE_BYTES // 2**20
+        log.warning("%d pages over the limit of %d MiB are left out.", counts["too large"], limit)
+    if not counts["pages"]:
+        raise DataError(f"{path}: the file holds no article. Give a dump of a wiki.")
+    if counts["no banner"] == counts["pages"]:
+        raise DataError(
+            f"{path}: none of the {counts['pages']:,} articles has a portal banner "
+            f"('{selection.portals.banner}'). Dumps named 'mini' lack it, and other languages "
+            "name it otherwise. Give --portals FILE, or '--portals none' to keep every article."
+        )
+    for name in selection.names:
+        if not counts[f"{name}:words"]:
+            log.warning("%s.txt is empty. Check --portals and --sample.", name)

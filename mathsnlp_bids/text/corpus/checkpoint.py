@@ -1,0 +1,85 @@
+"""Corpora that grow batch by batch, and that a later run can take up after a kill."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from mathsnlp_bids.errors import DataError, UsageError, WriteError, listed
+from mathsnlp_bids.files import read_json, write_json, writing
+from mathsnlp_bids.text.corpus.batches import Batch
+from mathsnlp_bids.text.sidecars import write_sidecar
+
+UNFINISHED = ".unfinished"
+
+
+class Checkpoint:
+    """The text so far, and a record of how much of it is whole."""
+
+    def __init__(self, folder: Path, names: Sequence[str], settings: dict[str, Any]) -> None:
+        self._folder, self._settings = folder, settings
+        self._record = folder / "state.checkpoint"
+        self._files = {name: folder / f"{name}.txt" for name in names}
+        state = read_json(self._record) if self._record.exists() else {}
+        self.batches_done: int = state.get("Batches", 0)
+        self.counts: Counter[str] = Counter(state.get("Counts", {}))
+        earlier = state.get("Settings", settings)
+        if changed := [key for key in earlier | settings if earlier.get(key) != settings.get(key)]:
+            raise UsageError(
+                f"{folder.parent} holds unfinished work with other settings ({listed(changed)}). "
+                f"Finish it with the earlier command, or delete {folder} to start again."
+            )
+        for name, file in self._files.items():
+            file.touch()
+            if file.stat().st_size < self.counts[f"{name}:bytes"]:
+                raise UsageError(f"{file} has lost text. Delete {folder} to start again.")
+            os.truncate(file, self.counts[f"{name}:bytes"])
+
+    def add(self, batch: Batch) -> None:
+        for name, text in batch.texts.items():
+            if text:
+                with self._files[name].open("ab") as out:
+                    self.counts[f"{name}:bytes"] += out.write(text.encode())
+                    out.flush()
+                    os.fsync(out.fileno())
+        self.counts.update(batch.counts)
+        self.batches_done += 1
+        state = {"Settings": self._settings, "Batches": self.batches_done, "Counts": self.counts}
+        write_json(self._record, state)
+
+    def publish(self) -> None:
+        """Move each corpus, with its sidecar, to the output folder."""
+        for file in self._files.values():
+            write_sidecar(
+                file, "corpus", self._settings | {"Counts": dict(sorted(self.counts.items()))}
+            )
+        for file in self._files.values():
+            for made in (file.with_suffix(".json"), file):
+                made.replace(self._folder.parent / made.name)
+
+
+@contextmanager
+def resumable(folder: Path, names: Sequence[str], settings: dict[str, Any]) -> Iterator[Checkpoint]:
+    """Yield the work so far. It is published on success, and kept unless the input is bad."""
+    existed, work = folder.exists(), folder / UNFINISHED
+    with writing(folder):
+        work.mkdir(parents=True, exist_ok=True)
+        try:
+            with filelock.FileLock(work / "lock", timeout=0):
+                checkpoint = Checkpoint(work, names, settings)
+                yield checkpoint
+                checkpoint.publish()
+        except filelock.Timeout:
+            raise WriteError(f"{folder}: another run is writing there. Wait for its end.") from None
+        except DataError:
+            shutil.rmtree(work, ignore_errors=True)
+            if not existed:
+                with suppress(OSError):
+                    folder.rmdir()
+            raise
+        shutil.rmtree(work, ignore_errors=True)

@@ -1,0 +1,122 @@
+"""The prose and the portal banner of a MediaWiki page."""
+
+import re
+from collections.abc import Collection
+
+from lxml import etree
+
+from mathsnlp_bids.text.words import tidy
+
+_DROPPED_TAGS = {
+    *("head", "script", "style", "noscript", "nav", "footer", "form", "button", "table"),
+    *("math", "svg", "var", "sub", "sup", "pre", "code", "cite", "audio", "video", "map"),
+}
+# Ids and classes.
+_DROPPED_NAMES = {
+    # Formulas
+    *("mwe-math-element", "texhtml", "tex", "texerror", "error", "chemf"),
+    # References
+    *("reference", "references", "mw-ref", "reflist", "refbegin", "references-small", "ouvrage"),
+    *("mw-references-wrap", "citation", "indicateur-langue", "API", "IPA"),
+    # Navigation and notices
+    *("toc", "navbox", "navbox-container", "sidebar", "infobox", "infobox_v2", "infobox_v3"),
+    *("hatnote", "homonymie", "metadata", "noprint", "bandeau-container", "bandeau-portail"),
+    *("autres-projets", "mw-editsection", "mw-jump-link", "catlinks", "printfooter"),
+    *("zim-footer", "shortdescription", "portal", "portalbox", "portal-bar", "sistersitebox"),
+}
+_INLINE_TAGS = {
+    *("a", "abbr", "b", "bdi", "big", "data", "dfn", "em", "font", "i", "mark", "q", "s"),
+    *("small", "span", "strong", "sup", "time", "u", "wbr"),
+}
+_HEADING_LEVELS = {f"h{level}": level for level in range(1, 7)}
+_HIDDEN = re.compile(r"display\s*:\s*none")
+_LATEX_COMMAND = re.compile(r"\\[A-Za-z]+")
+_REFRESH = re.compile(rb"<meta[^<>]*http-equiv=.?refresh", re.IGNORECASE)
+
+
+def is_redirect(html: bytes) -> bool:
+    """Redirects to a section are stored as small pages."""
+    return bool(_REFRESH.search(html, 0, 2_000))
+
+
+def folded(text: str) -> str:
+    """The form in which portals and headings are compared."""
+    return tidy(text).casefold()
+
+
+def banner_text(html: bytes, banner: str) -> str | None:
+    """The folded text of the elements with this id or class, or None if there is none."""
+    if (place := html.find(banner.encode())) < 0:
+        return None
+    # The banner ends the page: parsing from there lets a sample pass over most pages quickly.
+    root = _parse(html[max(html.rfind(b"<", 0, place), 0) :])
+    found = root.xpath(
+        "//*[@id = $name or contains(concat(' ', normalize-space(@class), ' '), $padded)]",
+        name=banner,
+        padded=f" {banner} ",
+    )
+    for item in (item for element in found for item in element.iter("li")):
+        item.tail = " | "
+    return folded(" | ".join(map(_all_text, found))) if found else None
+
+
+def paragraphs(html: bytes, skip_sections: Collection[str] = (), banner: str = "") -> list[str]:
+    """The page's prose, without the sections whose folded heading is in `skip_sections`."""
+    # Kiwix marks its licence notice only by this comment.
+    before, _, notice = html.partition(b"<!--htdig_noindex-->")
+    root = _parse(before + notice.partition(b"<!--/htdig_noindex-->")[2])
+    content = root.find(".//*[@id='mw-content-text']")
+    content = root if content is None else content
+    dropped_names = _DROPPED_NAMES | {banner} - {""}
+
+    parts: list[str] = []
+    skipped_level = 0
+    walk = etree.iterwalk(content, events=("start", "end"))
+    for event, element in walk:
+        tag = element.tag
+        if event == "end":
+            text = None if element is content else element.tail
+        elif _is_dropped(element, dropped_names):
+            walk.skip_subtree()
+            text = " "
+        else:
+            text = element.text
+            if (level := _HEADING_LEVELS.get(tag)) and not 0 < skipped_level < level:
+                is_skipped = level > 1 and _heading(element) in skip_sections
+                skipped_level = level if is_skipped else 0
+        if not skipped_level:
+            if tag not in _INLINE_TAGS and tag not in ("math", "var", "sub", "code", "img"):
+                parts.append("\0")
+            if text:
+                parts.append(text)
+    prose = _LATEX_COMMAND.sub(" ", "".join(parts))
+    return [" ".join(words) for block in prose.split("\0") if (words := block.split())]
+
+
+def _parse(html: bytes) -> etree._Element:
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    root = etree.fromstring(html, parser) if html.strip() else None
+    return etree.Element("html") if root is None else root
+
+
+def _all_text(element: etree._Element) -> str:
+    return "".join(element.itertext())
+
+
+def _heading(element: etree._Element) -> str:
+    """A heading without its "[edit]" link."""
+    return folded(_all_text(element).partition("[")[0])
+
+
+def _is_dropped(element: etree._Element, names: set[str]) -> bool:
+    if element.tag in _DROPPED_TAGS:
+        # A superscript is an exponent or a note, except in an abbreviation such as XIXe.
+        return not (element.tag == "sup" and element.getparent().tag == "abbr")
+    get = element.get
+    return (
+        not names.isdisjoint(get("class", "").split())
+        # A heading's id is its own text, which may be any word.
+        or (get("id") in names and element.tag in ("div", "ul"))
+        or get("role") in ("navigation", "note")
+        or bool(_HIDDEN.search(get("style", "")))
+    )

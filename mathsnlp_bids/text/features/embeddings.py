@@ -1,0 +1,117 @@
+"""A sentence's mean word vector, and its place on the vocabulary's principal components."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mathsnlp_bids.text.features.columns import Columns, numbered
+from mathsnlp_bids.text.lemmas import Lemma, load_lemmatiser, lookup_table, recorded_choice
+from mathsnlp_bids.text.vectors import read_vectors
+
+N_COMPONENTS = 3
+_ROWS_A_CHUNK = 20_000
+
+log = logging.getLogger(__name__)
+
+
+class Embedding:
+    """Vectors, with the lemmatiser that made their corpus unless another is chosen."""
+
+    def __init__(self, name: str, path: Path, lemmatiser: str | None = None) -> None:
+        self.name, self._path = name, path
+        self._vectors = read_vectors(path)
+        recorded = self._vectors.settings.get("Lemmatiser")
+        self._lemmatiser = load_lemmatiser(lemmatiser or recorded_choice(recorded or {}))
+        used = self._lemmatiser.record
+        if not (recorded or lemmatiser):
+            log.info("%s names no lemmatiser, so words are looked up as they are.", path)
+        elif recorded and any(recorded.get(key) != used.get(key) for key in ("Name", "Version")):
+            made, chosen = (
+                f"{r.get('Name')} {r.get('Version', '')}".strip() for r in (recorded, used)
+            )
+            log.warning("%s was made with the lemmatiser '%s', not '%s'.", path, made, chosen)
+        self._table = lookup_table(used.get("Language", ""))
+        # A lower-case entry wins over the same word with capitals.
+        words = self._vectors.words
+        self._rows = {words[row].lower(): row for row in reversed(range(len(words)))}
+        self._rows.update((word, row) for row, word in enumerate(words) if word.islower())
+
+    @property
+    def descriptions(self) -> dict[str, dict[str, str]]:
+        n_words, n_dimensions = self._vectors.matrix.shape
+        mean = "the mean vector of the sentence's known lemmas"
+        texts = {
+            column: f"Dimension {i} of {mean}"
+            for i, column in enumerate(numbered(f"{self.name}_dim", n_dimensions), 1)
+        }
+        n_components = min(N_COMPONENTS, n_dimensions, n_words - 1)
+        for i, column in enumerate(numbered(f"{self.name}_pc", n_components), 1):
+            texts[column] = f"Score of {mean} on principal component {i} of the vocabulary"
+        texts[f"{self.name}_coverage"] = "Share of the sentence's lemmas that have a vector"
+        return {column: {"Description": text} for column, text in texts.items()}
+
+    def describe(self, sentences: Sequence[str]) -> Columns:
+        matrix = self._vectors.matrix
+        means = np.full((len(sentences), matrix.shape[1]), np.nan)
+        coverage = np.full(len(sentences), np.nan)
+        unknown, n_lemmas = [], 0
+        for number, lemmas in enumerate(self._lemmatiser.lemmatise(sentences)):
+            found = [self._row(lemma) for lemma in lemmas]
+            unknown += [
+                (number, *lemma) for lemma, row in zip(lemmas, found, strict=True) if row is None
+            ]
+            n_lemmas += len(lemmas)
+            if rows := [row for row in found if row is not None]:
+                means[number] = matrix[rows].mean(axis=0, dtype=float)
+            if lemmas:
+                coverage[number] = len(rows) / len(lemmas)
+        centre, axes, shares = principal_components(matrix, N_COMPONENTS)
+        values = np.column_stack([means, (means - centre) @ axes.T, coverage])
+        with self._path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        record = {
+            "File": self._path.name,
+            "SHA256": digest,
+            "Words": len(matrix),
+            "Lemmatiser": self._lemmatiser.record,
+            "Coverage": 1 - len(unknown) / n_lemmas if n_lemmas else None,
+            "ExplainedVariance": shares.tolist(),
+            "Training": self._vectors.settings,
+        }
+        descriptions = self.descriptions
+        return Columns(
+            pd.DataFrame(values, columns=list(descriptions)),
+            descriptions,
+            record,
+            pd.DataFrame(unknown, columns=["sentence", "lemma", "word"]),
+        )
+
+    def _row(self, found: Lemma) -> int | None:
+        lemma, word = found
+        for form in (lemma, self._table.get(lemma), self._table.get(word), word, word.rstrip("'")):
+            if form in self._rows:
+                return self._rows[form]
+        return None
+
+
+def principal_components(
+    matrix: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows' mean, the axes (largest loading positive) and their shares of the variance.
+
+    Summed in chunks, so that millions of vectors get double precision without a second copy.
+    """
+    centre = matrix.mean(axis=0, dtype=float)
+    scatter = np.zeros((len(centre), len(centre)))
+    for start in range(0, len(matrix), _ROWS_A_CHUNK):
+        centred = matrix[start : start + _ROWS_A_CHUNK] - centre
+        scatter += centred.T @ centred
+    variances, axes = np.linalg.eigh(scatter)
+    n = min(most, len(centre), len(matrix) - 1)
+    axes = axes.T[::-1][:n]
+    axes *= np.sign(axes[np.arange(n), np.abs(axes).argmax(axis=1)])[:, None]
+    return centre, axes, variances[::-1][:n] / (variances.sum() or 1)

@@ -1,0 +1,118 @@
+"""A language model's columns: surprisal of sentences and of words, and hidden states."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from mathsnlp_bids.errors import DataError, MathsnlpError, UsageError, listed
+from mathsnlp_bids.text.features import scoring
+from mathsnlp_bids.text.features.columns import Columns, numbered
+from mathsnlp_bids.text.features.models import load_model
+from mathsnlp_bids.text.words import word_spans
+
+_SUMMARIES = {
+    "max": "The largest token {}",
+    "mean": "The mean token {}",
+    "sum": "The sum of each token's {}",
+    "wordmax": "The largest word {}; a word's is the sum over its tokens",
+}
+
+log = logging.getLogger(__name__)
+
+
+class Surprisal:
+    """One model's features. An empty `name` leaves the columns without a prefix."""
+
+    def __init__(self, name: str, source: str, layers: Sequence[int] = ()) -> None:
+        self.name, self._prefix = name, f"{name}_" if name else ""
+        self._model = load_model(source)
+        self._layers = sorted(set(layers))
+        widths = scoring.layer_widths(self._model) if layers else []
+        if layers and max(layers) >= len(widths):
+            raise UsageError(
+                f"{source} has no layer {max(layers)}. Choose --layers from 0 to {len(widths) - 1}."
+            )
+        self._widths = [widths[layer] for layer in self._layers]
+
+    @property
+    def descriptions(self) -> dict[str, dict[str, str]]:
+        source = self._model.source
+        measure = f"{'pseudo-' if self._model.is_masked else ''}surprisal under {source}"
+        found = {
+            f"surprisal_{summary}": {"Description": text.format(measure), "Units": "nats"}
+            for summary, text in _SUMMARIES.items()
+        }
+        found["n_tokens"] = {"Description": f"Tokens of {source}, special ones not counted"}
+        for layer, width in zip(self._layers, self._widths, strict=True):
+            for i, column in enumerate(numbered(f"hidden{layer}_dim", width), 1):
+                text = f"Dimension {i} of the mean hidden state in layer {layer} of {source}"
+                found[column] = {"Description": text}
+        return {self._prefix + column: entry for column, entry in found.items()}
+
+    def check(self, sentences: Sequence[str], labels: Sequence[str]) -> None:
+        """Refuse a sentence that the model cannot read whole. `labels` say where each one is."""
+        model, strange = self._model, []
+        n_embeddings, context = model.network.get_input_embeddings().num_embeddings, model.context
+        for label, sentence in zip(labels, sentences, strict=True):
+            tokens = scoring.tokenise(model, sentence)
+            if len(tokens.ids) > context:
+                raise DataError(
+                    f"{label}: the sentence takes {len(tokens.ids):,} tokens, but the context of "
+                    f"{model.source} holds {context:,}. Split it, or name another model."
+                )
+            if max(tokens.ids, default=0) >= n_embeddings:
+                raise UsageError(f"{label}: the tokenizer of {model.source} is not the model's.")
+            if model.tokenizer.unk_token_id in (tokens.ids[place] for place in tokens.places):
+                strange.append(label)
+        if strange:
+            log.warning(
+                "%s does not know some characters, and scores its 'unknown' token instead: %s.",
+                model.source,
+                listed(strange, 3),
+            )
+
+    def describe(self, sentences: Sequence[str]) -> Columns:
+        model = self._model
+        tokens = [scoring.tokenise(model, sentence) for sentence in sentences]
+        try:
+            scores = scoring.surprisals(model, tokens)
+            states = (
+                scoring.mean_states(model, tokens, self._layers, self._widths)
+                if self._layers
+                else []
+            )
+        except torch.OutOfMemoryError:
+            raise MathsnlpError(
+                f"{model.source} does not fit in the GPU's memory. Set CUDA_VISIBLE_DEVICES= "
+                "(empty) to use the processor."
+            ) from None
+        summaries = np.full((len(sentences), len(_SUMMARIES) + 1), np.nan)
+        words = []
+        for number, (sentence, own, score) in enumerate(
+            zip(sentences, tokens, scores, strict=True)
+        ):
+            if not len(score):
+                continue
+            spans = word_spans(sentence) or [(0, len(sentence))]
+            # A token that starts at a space, or is one, belongs to the word after it.
+            owners = np.searchsorted([end for _, end in spans[:-1]], own.starts, side="right")
+            sums, counts = (np.bincount(owners, weights, len(spans)) for weights in (score, None))
+            summaries[number] = score.max(), score.mean(), score.sum(), sums.max(), len(score)
+            words += [
+                (number, i + 1, sentence[start:end], sums[i] if counts[i] else np.nan, counts[i])
+                for i, (start, end) in enumerate(spans)
+            ]
+        descriptions, n_tokens = self.descriptions, f"{self._prefix}n_tokens"
+        values = pd.DataFrame(np.hstack([summaries, *states]), columns=list(descriptions))
+        return Columns(
+            values.astype({n_tokens: "Int64"}),
+            descriptions,
+            model.record | {"Layers": self._layers, "Device": scoring.best_device()},
+            pd.DataFrame(
+                words,
+                columns=["sentence", "position", "word", f"{self._prefix}surprisal", n_tokens],
+            ),
+        )

@@ -1,0 +1,161 @@
+"""The stimulus table, its sidecar and the two tables of words beside it."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mathsnlp_bids.errors import DataError, UsageError, listed
+from mathsnlp_bids.files import staged_folder, writing
+from mathsnlp_bids.tables import write_table
+from mathsnlp_bids.text.features.columns import Columns
+from mathsnlp_bids.text.features.embeddings import Embedding
+from mathsnlp_bids.text.features.stimuli import Stimuli, read_stimuli
+from mathsnlp_bids.text.outputs import check_outputs
+from mathsnlp_bids.text.sidecars import check_sidecar_is_free, sidecar_of, write_sidecar
+from mathsnlp_bids.text.words import word_spans
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """`vectors` and `models` are (name, source); a model's name may be empty."""
+
+    vectors: Sequence[tuple[str, Path]] = ()
+    models: Sequence[tuple[str, str]] = ()
+    layers: Sequence[int] = ()
+    lemmatiser: str | None = None
+    numerals: Path | None = None
+    text_column: str = "text"
+
+
+def surprisals_file_of(table: Path) -> Path:
+    return table.with_name(f"{table.stem.removesuffix('_features')}_surprisals.tsv")
+
+
+def unknown_file_of(table: Path) -> Path:
+    return table.with_name(f"{table.stem.removesuffix('_features')}_unknown.tsv")
+
+
+def write_features(source: Path, output: Path, request: Request) -> None:
+    """Check everything, then compute, then write all the files or none."""
+    side_files = [surprisals_file_of(output), unknown_file_of(output)]
+    inputs = [source, *(path for _, path in request.vectors)]
+    check_outputs([output, sidecar_of(output), *side_files], [*inputs, *map(sidecar_of, inputs)])
+    check_sidecar_is_free(output, "features")
+    stimuli = read_stimuli(source, request.text_column)
+    sentences = stimuli.sentences
+
+    ready = [] if "n_words" in stimuli.cells else [_word_counts(sentences)]
+    if request.numerals:
+        from mathsnlp_bids.text.numerals.features import numeral_features
+
+        values, descriptions = numeral_features(request.numerals, sentences)
+        ready.append(Columns(values.reset_index(drop=True), descriptions))
+    embeddings = [Embedding(name, path, request.lemmatiser) for name, path in request.vectors]
+    models = []
+    for name, model in request.models:
+        from mathsnlp_bids.text.features.surprisal import Surprisal
+
+        models.append(Surprisal(name, model, request.layers))
+        models[-1].check(sentences, stimuli.labels)
+    planned: list[Any] = [*ready, *embeddings, *models]
+    _check_names(stimuli, [column for part in planned for column in part.descriptions])
+
+    embedded = {embedding.name: embedding.describe(sentences) for embedding in embeddings}
+    for name, part in embedded.items():
+        _report_coverage(stimuli, name, part, unknown_file_of(output))
+    scored = {model.name: model.describe(sentences) for model in models}
+
+    parts = [*ready, *embedded.values(), *scored.values()]
+    table = pd.concat([stimuli.cells.reset_index(drop=True), *(p.values for p in parts)], axis=1)
+    sidecar = {name: stimuli.sidecar[name] for name in stimuli.cells if name in stimuli.sidecar}
+    provenance = {
+        "Sources": [{"Name": source.name} | _other_entries(stimuli)],
+        "TextColumn": request.text_column,
+        "Vectors": [{"Name": name} | part.record for name, part in embedded.items()],
+        "LanguageModels": [{"Name": name} | part.record for name, part in scored.items()],
+    } | ({"Numerals": request.numerals.absolute().name} if request.numerals else {})
+    for part in parts:
+        sidecar |= part.descriptions
+    with staged_folder(output.parent) as stage:
+        staged = stage / output.name
+        write_table(staged, table)
+        write_sidecar(staged, "features", {"Provenance": provenance} | sidecar)
+        if scored:
+            write_table(
+                surprisals_file_of(staged), _word_surprisals(stimuli, list(scored.values()))
+            )
+        if embedded:
+            write_table(unknown_file_of(staged), _unknown_words(stimuli, embedded))
+    with writing(output):
+        for file, is_fresh in zip(side_files, (scored, embedded), strict=True):
+            if not is_fresh:
+                file.unlink(missing_ok=True)  # It would describe an earlier table.
+    print(f"{output}: {len(table):,} stimuli, {table.shape[1] - stimuli.cells.shape[1]:,} features")
+
+
+def _word_counts(sentences: Sequence[str]) -> Columns:
+    counts = pd.array([len(word_spans(text)) if text else None for text in sentences], "Int64")
+    description = "Words between spaces; punctuation that stands alone is not counted"
+    return Columns(pd.DataFrame({"n_words": counts}), {"n_words": {"Description": description}})
+
+
+def _check_names(stimuli: Stimuli, names: Sequence[str]) -> None:
+    if taken := [name for name, n in Counter([*stimuli.cells, *names]).items() if n > 1]:
+        raise UsageError(
+            f"{stimuli.path}: the table would have two columns named {listed(taken, 3)}. "
+            "Rename its own, or give a prefix, as in --glove maths=FILE or --lm gpt=MODEL."
+        )
+
+
+def _other_entries(stimuli: Stimuli) -> dict[str, Any]:
+    """What the input's sidecar says besides its columns, such as its own provenance."""
+    others = {key: value for key, value in stimuli.sidecar.items() if key not in stimuli.cells}
+    return {"Sidecar": others} if others else {}
+
+
+def _report_coverage(stimuli: Stimuli, name: str, part: Columns, unknown_file: Path) -> None:
+    file, coverage = part.record["File"], part.record["Coverage"]
+    if not coverage:
+        raise DataError(
+            f"{file}: no word of {stimuli.path} has a vector. "
+            "Check that both are in the same language."
+        )
+    log.log(
+        logging.INFO if coverage >= 0.9 else logging.WARNING,
+        "%s: %.1f%% of the lemmas have a vector.%s",
+        name,
+        100 * coverage,
+        f" {unknown_file.name} lists the others." if coverage < 1 else "",
+    )
+    rows = zip(stimuli.keys, stimuli.sentences, part.values.iloc[:, 0].isna(), strict=True)
+    if blank := [key for key, sentence, is_blank in rows if sentence and is_blank]:
+        log.warning("%s: no known word in %s, whose features are n/a.", name, listed(blank))
+
+
+def _word_surprisals(stimuli: Stimuli, parts: Sequence[Columns]) -> pd.DataFrame:
+    words = reduce(
+        lambda left, right: left.merge(right, "outer", ["sentence", "position", "word"]),
+        (part.words for part in parts),
+    )
+    keys = stimuli.keys
+    words = words.assign(sentence=[keys[number] for number in words["sentence"]])
+    return words.rename(columns={"sentence": stimuli.key})
+
+
+def _unknown_words(stimuli: Stimuli, parts: dict[str, Columns]) -> pd.DataFrame:
+    keys, rows = stimuli.keys, []
+    for name, part in parts.items():
+        found = [
+            (name, lemma, uses["word"].iloc[0], len(uses), keys[uses["sentence"].iloc[0]])
+            for lemma, uses in part.words.groupby("lemma")
+        ]
+        rows += sorted(found, key=lambda row: -row[3])
+    return pd.DataFrame(rows, columns=["vectors", "lemma", "word", "count", "first_stimulus"])

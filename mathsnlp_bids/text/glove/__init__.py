@@ -1,0 +1,1 @@
+"""GloVe (Pennington, Socher and Manning 2014): counting and training."""

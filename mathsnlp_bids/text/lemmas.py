@@ -1,0 +1,166 @@
+"""Lemmas from a spaCy model, from spaCy's lookup tables, or not at all."""
+
+import gzip
+import json
+import textwrap
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mathsnlp_bids.errors import MissingInputError, UsageError, suggest
+from mathsnlp_bids.text.words import plain_words, tidy
+
+DEFAULT_MODEL = "fr_core_news_md"
+
+_LONGEST_PASSAGE = 5_000  # characters; spaCy's memory grows with the text that it tags at once
+_MOST_NEW_STRINGS = 300_000
+
+
+class Lemma(NamedTuple):
+    lemma: str
+    word: str
+
+
+class Lemmatiser:
+    """Keeps each word as it is. `record` says, in a sidecar, how lemmas were made."""
+
+    def __init__(self) -> None:
+        self.record: dict[str, Any] = {"Name": "none"}
+
+    def lemmatise(self, texts: Sequence[str]) -> list[list[Lemma]]:
+        return [[Lemma(word, word) for word in plain_words(text)] for text in texts]
+
+    def lemma_lines(self, texts: Sequence[str]) -> list[str]:
+        """Each text's lemmas, separated by spaces."""
+        return [" ".join(plain_words(text)) for text in texts]
+
+
+class _LookupLemmatiser(Lemmatiser):
+    def __init__(self, language: str) -> None:
+        self._table = lookup_table(language)
+        if not self._table:
+            raise UsageError(
+                f"There is no lookup table for '{language}'. "
+                f"{suggest(language, _lookup_files())} Or name a spaCy model."
+            )
+        version = metadata.version("spacy-lookups-data")
+        self.record = {"Name": f"lookup:{language}", "Version": version, "Language": language}
+
+    def lemmatise(self, texts: Sequence[str]) -> list[list[Lemma]]:
+        return [[Lemma(self._table.get(w, w), w) for w in plain_words(text)] for text in texts]
+
+    def lemma_lines(self, texts: Sequence[str]) -> list[str]:
+        return [" ".join(map(self._table.get, words, words)) for words in map(plain_words, texts)]
+
+
+class _ModelLemmatiser(Lemmatiser):
+    def __init__(self, source: str | Path) -> None:
+        self._source = source
+        self._load()
+        meta = self._model.meta
+        self.record = {
+            "Name": f"{meta['lang']}_{meta['name']}",
+            "Version": meta["version"],
+            "Language": meta["lang"],
+            "Passes": 2,
+        } | ({"Folder": str(source)} if isinstance(source, Path) else {})
+
+    def _load(self) -> None:
+        import spacy
+
+        try:
+            self._model = spacy.load(self._source, exclude=["parser", "senter", "ner"])
+        except (OSError, ValueError, ImportError) as fault:
+            raise MissingInputError(
+                f"{self._source}: the spaCy model cannot be loaded ({fault}). Install it again."
+            ) from None
+        if not self._model("a")[0].lemma_:
+            raise UsageError(f"{self._source}: this spaCy model gives no lemmas. Name another.")
+        self._strings_at_start = len(self._model.vocab.strings)
+
+    def lemmatise(self, texts: Sequence[str]) -> list[list[Lemma]]:
+        from spacy.tokens import Doc
+
+        # spaCy never forgets a string, so on a whole dump only a fresh model keeps memory flat.
+        if len(self._model.vocab.strings) > self._strings_at_start + _MOST_NEW_STRINGS:
+            self._load()
+        passages = [(i, part) for i, text in enumerate(texts) for part in _passages(tidy(text))]
+        first = list(self._model.pipe((part for _, part in passages), batch_size=32))
+        # As in Debray (2022), the lemmas are lemmatised again.
+        second = self._model.pipe(
+            (Doc(self._model.vocab, [t.lemma_ or t.text for t in doc]) for doc in first),
+            batch_size=32,
+        )
+        lemmas: list[list[Lemma]] = [[] for _ in texts]
+        for (i, _), once, twice in zip(passages, first, second, strict=True):
+            for token, again in zip(once, twice, strict=True):
+                lemmas[i] += _paired(again.lemma_ or again.text, token.text)
+        return lemmas
+
+    def lemma_lines(self, texts: Sequence[str]) -> list[str]:
+        return [" ".join(lemma for lemma, _ in lemmas) for lemmas in self.lemmatise(texts)]
+
+
+def _passages(text: str) -> list[str]:
+    if len(text) <= _LONGEST_PASSAGE:
+        return [text]
+    return textwrap.wrap(text, _LONGEST_PASSAGE, break_on_hyphens=False)
+
+
+@lru_cache(maxsize=2**16)
+def _paired(lemma: str, token: str) -> tuple[Lemma, ...]:
+    lemmas, words = plain_words(lemma), plain_words(token)
+    return tuple(map(Lemma, lemmas, words if len(words) == len(lemmas) else lemmas))
+
+
+@lru_cache(maxsize=4)
+def load_lemmatiser(choice: str) -> Lemmatiser:
+    """`none`, `lookup` (French), `lookup:LANGUAGE`, or a spaCy model's name or folder."""
+    if choice == "none":
+        return Lemmatiser()
+    kind, _, language = choice.partition(":")
+    if kind == "lookup":
+        return _LookupLemmatiser(language or "fr")
+    if _is_installed(choice):
+        return _ModelLemmatiser(choice)
+    folder = Path(choice).absolute()
+    # A model's package keeps the model one folder down.
+    for config in (folder / "config.cfg", *sorted(folder.glob("*/config.cfg"))):
+        if config.is_file():
+            return _ModelLemmatiser(config.parent)
+    name = choice if choice.isidentifier() else DEFAULT_MODEL
+    raise MissingInputError(
+        f"'{choice}' is neither an installed spaCy model nor a model's folder. Install it with "
+        f"'python -m spacy download {name}' (conda-forge: spacy-model-{name}), or give its folder "
+        "with --lemmatiser. '--lemmatiser lookup' needs no download, but is cruder."
+    )
+
+
+def recorded_choice(record: Mapping[str, Any]) -> str:
+    """What to give `load_lemmatiser` to get the lemmatiser that a sidecar records."""
+    folder = record.get("Folder")
+    return str(folder if folder and Path(folder).is_dir() else record.get("Name", "none"))
+
+
+@cache
+def lookup_table(language: str) -> dict[str, str]:
+    """Each form's lemma. Empty for a language that has no table."""
+    if language not in _lookup_files():
+        return {}
+    table = json.loads(gzip.decompress(_lookup_files()[language].read_bytes()))
+    first = ((form, found if isinstance(found, str) else found[0]) for form, found in table.items())
+    return {form: lemma.lower() for form, lemma in first if lemma and " " not in lemma}
+
+
+def _lookup_files() -> dict[str, Path]:
+    """Found without spaCy, whose import would cost each worker seconds and most of its memory."""
+    import spacy_lookups_data
+
+    files = sorted(Path(spacy_lookups_data.__file__).parent.glob("data/*_lemma_lookup.json.gz"))
+    return {file.name.partition("_")[0]: file for file in files}
+
+
+def _is_installed(name: str) -> bool:
+    return name in metadata.entry_points(group="spacy_models").names
