@@ -6,10 +6,9 @@ import numpy as np
 from scipy import special, stats
 
 from mathsnlp_bids.glm.group_fit import GroupDesign, estimator, fit_group, ratio, voxel_blocks
+from mathsnlp_bids.glm.tails import t_to_z_and_p
 
 __all__ = ["GroupDesign", "GroupMaps", "fdr_p", "group_test", "why_untestable"]
-
-SMALLEST_P = 1e-300
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,8 @@ def group_test(effects: np.ndarray, design: GroupDesign) -> GroupMaps:
             fit.tested, [fit.effect, fit.variance, fit.dof], 0
         )
     t = ratio(effect, np.sqrt(variance))
-    tail = np.maximum(special.stdtr(np.maximum(dof, 1), -np.abs(t)), SMALLEST_P)
-    z = np.sign(t) * np.abs(special.ndtri(tail))
-    p = np.where(tested, np.where(t > 0, tail, 1 - tail), 1)
-    return GroupMaps(effect, variance, t, z, p, dof, n, tested)
+    z, p = t_to_z_and_p(t, np.maximum(dof, 1))
+    return GroupMaps(effect, variance, t, z, np.where(tested, p, 1), dof, n, tested)
 
 
 def why_untestable(design: GroupDesign) -> str | None:

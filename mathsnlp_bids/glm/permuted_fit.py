@@ -11,7 +11,6 @@ import numpy as np
 from numba import njit
 from scipy import special
 
-from mathsnlp_bids.glm.group import SMALLEST_P
 from mathsnlp_bids.glm.group_fit import ROUNDING, TOLERANCE
 
 WIDTH = 256
@@ -30,7 +29,7 @@ def shrinkage_table(full_dof: int) -> np.ndarray:
     """
     dof = np.geomspace(1, full_dof, DOF_STEPS + 1)[:, None]
     t = np.expm1(np.linspace(0, LOG_LARGEST_T, T_STEPS + 1)).clip(min=1e-3)
-    tail = np.maximum(special.stdtr(dof, -t), SMALLEST_P)
+    tail = np.maximum(special.stdtr(dof, -t), 1e-300)
     return np.fmin(np.abs(special.stdtrit(full_dof, tail)) / t, 1)
 
 
