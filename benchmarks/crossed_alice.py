@@ -22,7 +22,8 @@ from mathsnlp_bids.glm.group import GroupDesign, GroupMaps, group_test
 from mathsnlp_bids.tables import read_table
 
 SCAN_TIMES = 2.0 * np.arange(362)
-PLANTED = (0, 0.2, 0.4)
+PLANTED = (0, 0.1, 0.2)
+LEVELS = (0.05, 0.001)
 
 
 @dataclass(frozen=True)
@@ -61,57 +62,52 @@ def read_alice(folder: Path) -> Alice:
     return Alice(sparse.csr_array(words), *standard.to_numpy().T, recordings, nuisance)
 
 
-def both_tests(
-    alice: Alice, feature: np.ndarray, noises: tuple[str, ...] = ("ols",)
-) -> dict[str, tuple[GroupMaps, GroupMaps]]:
-    """The usual and the crossed test of `feature`, for each region at each size of PLANTED."""
-    count = len(feature)
-    regressors = alice.words @ np.column_stack(
-        [np.ones(count), alice.frequency, alice.surprisal, feature]
-    )
-    contrast = np.array([0.0, 0, 0, 1])
-    models, stored, effects = [], [], {noise: [] for noise in noises}
+def both_tests(alice: Alice, features: list[np.ndarray], noise: str) -> list[list[GroupMaps]]:
+    """The crossed and the usual test of each feature, in each region at each size of PLANTED."""
+    count = len(alice.surprisal)
+    heights = np.column_stack([np.ones(count), alice.frequency, alice.surprisal, *features])
+    regressors = alice.words @ heights
+    contrasts = {str(i): row for i, row in enumerate(np.eye(heights.shape[1])[3:])}
+    labels = np.arange(count).astype(str), np.full(count, "words")
+    models, stored, effects = [], [], []
     for recording, nuisance in zip(alice.recordings, alice.nuisance, strict=True):
-        planted = np.outer(regressors[:, -1], recording.mean(axis=0) / 100)
+        planted = np.outer(regressors[:, 3:].sum(axis=1), recording.mean(axis=0) / 100)
         data = [np.hstack([recording + size * planted for size in PLANTED]).astype(np.float32)]
         runs = [RunDesign(regressors, nuisance, np.ones(len(SCAN_TIMES), dtype=bool))]
-        contrasts = dict.fromkeys(noises, contrast)
-        models.append(
-            trial_model(runs, [alice.words], range(count), ["words"] * count, contrasts, dense=True)
+        fit = fit_first_level(runs, data, contrasts, noise)
+        lag = fit.noise_summary.get("median_lag1_autocorrelation", 0.0)
+        model = trial_model(
+            runs, [alice.words], *labels, contrasts, autocorrelation=lag, dense=True
         )
-        stored.append(dense_residuals(models[-1], runs, data))
-        for noise in noises:
-            effects[noise].append(
-                fit_first_level(runs, data, contrasts, noise).contrasts[noise].effect
-            )
-    n = len(models)
+        models.append(model)
+        stored.append(dense_residuals(model, runs, data))
+        effects.append([fit.contrasts[name].effect for name in contrasts])
+    n, maps = len(models), dict(zip(contrasts, np.swapaxes(effects, 0, 1), strict=True))
     design = GroupDesign(np.zeros(n, dtype=int), np.ones(1), np.empty((n, 0)))
-    maps = {noise: np.array(rows) for noise, rows in effects.items()}
     crossed = dict(crossed_tests(models, stored, maps, {"all": (np.arange(n), design)}))
-    return {noise: (group_test(maps[noise], design), crossed["all", noise]) for noise in noises}
+    return [[crossed["all", name], group_test(maps[name], design)] for name in contrasts]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("noise", choices=["ols", "arma"])
     parser.add_argument("--shuffles", type=int, default=200)
-    parser.add_argument("--noise", nargs="+", default=["ols", "arma"])
+    parser.add_argument("--together", type=int, default=1, help="shuffles that share one model")
     options = parser.parse_args()
     alice = read_alice(Path(os.environ["MATHSNLP_TEST_DATA"]) / "alice")
     rng = np.random.default_rng(0)
+    shuffles = [rng.permutation(alice.surprisal) for _ in range(options.shuffles)]
     results = [
-        both_tests(alice, rng.permutation(alice.surprisal), tuple(options.noise))
-        for _ in range(options.shuffles)
+        pair
+        for start in range(0, options.shuffles, options.together)
+        for pair in both_tests(alice, shuffles[start : start + options.together], options.noise)
     ]
+    found = [[[significant(maps, level) for maps in pair] for level in LEVELS] for pair in results]
+    rates = 100 * np.mean(found, axis=0).reshape(len(LEVELS), 2, len(PLANTED), -1).mean(axis=3)
     print("| Noise | Planted, % a SD | Crossed (usual) at 0.05, % | At 0.001, % |")
-    for noise in options.noise:
-        found = [
-            [[significant(maps, level) for maps in result[noise][::-1]] for level in (0.05, 0.001)]
-            for result in results
-        ]
-        rates = 100 * np.mean(found, axis=0).reshape(2, 2, len(PLANTED), -1).mean(axis=3)
-        for column, size in enumerate(PLANTED):
-            cells = " | ".join("{:.1f} ({:.1f})".format(*pair) for pair in rates[:, :, column])
-            print(f"| `{noise}` | {size} | {cells} |")
+    for column, size in enumerate(PLANTED):
+        cells = " | ".join("{:.1f} ({:.1f})".format(*pair) for pair in rates[:, :, column])
+        print(f"| `{options.noise}` | {size} | {cells} |")
 
 
 if __name__ == "__main__":

@@ -21,15 +21,16 @@ _VALUES_IN_A_BLOCK = 2**21
 class TrialModel:
     """How one participant's trials enter the GLM. It holds no voxels.
 
-    A trial's *score* is the product of its regressor with the GLM's least-squares residuals: the
+    A trial's *score* is the product of its regressor with the GLM's residuals: the
     evidence that it drew more or less than the model expects. Scores exist however dense the trials.
     """
 
     stimuli: np.ndarray  # (trials,) text
     conditions: np.ndarray  # (trials,) text
-    regressors: sparse.csr_array  # (kept scans, trials)
+    regressors: sparse.csr_array  # (kept scans, trials), whitened
     explained: np.ndarray  # (rank, trials): the regressors on an orthonormal basis of the design
     weights: dict[str, np.ndarray]  # (trials,): what a trial's response adds to a contrast's effect
+    autocorrelation: float
     dense: bool  # the voxels' data are those of `dense_residuals`, not the trials' responses
 
     @property
@@ -50,6 +51,7 @@ class TrialModel:
             "explained": self.explained,
             "contrasts": np.array(list(self.weights), dtype=str),
             "weights": np.array(list(self.weights.values())),
+            "autocorrelation": np.array(self.autocorrelation),
             "dense": np.array(self.dense),
         }
 
@@ -67,6 +69,7 @@ class TrialModel:
             sparse.csr_array(entries, shape=tuple(arrays["regressor_shape"])),
             arrays["explained"],
             dict(zip(arrays["contrasts"].tolist(), arrays["weights"], strict=True)),
+            float(arrays["autocorrelation"]),
             bool(arrays["dense"]),
         )
 
@@ -78,6 +81,7 @@ def trial_model(
     conditions: ArrayLike,
     contrasts: Mapping[str, np.ndarray],
     *,
+    autocorrelation: float = 0.0,
     dense: bool = False,
 ) -> TrialModel:
     """Describe the trials that have a stimulus.
@@ -86,26 +90,28 @@ def trial_model(
     trial_regressors: for each run, (scans, trials) over the trials of all runs; unmodulated.
     stimuli, conditions: (trials,) labels that mean the same for every participant.
     contrasts: estimable vectors over the runs' regressors. Matrices (F tests) are passed over.
+    autocorrelation: the fit's typical one at lag 1; 0 for ordinary least squares.
     dense: single trials cannot be estimated, so `dense_residuals` stands for their responses.
     """
-    own, shared, to_shared = _kept_bases(runs)
+    whiteners = [_whitener(run.kept, autocorrelation) for run in runs]
+    bases = _whitened_bases(runs, whiteners)
     by_run = [
-        sparse.csr_array(block, dtype=float)[np.flatnonzero(run.kept)]
-        for block, run in zip(trial_regressors, runs, strict=True)
+        whitener @ sparse.csr_array(block)
+        for block, whitener in zip(trial_regressors, whiteners, strict=True)
     ]
     regressors = sparse.vstack(by_run, format="csr")
     stimuli, conditions = np.asarray(stimuli).astype(str), np.asarray(conditions).astype(str)
     if not len(stimuli) == len(conditions) == regressors.shape[1]:
         raise ValueError("Each trial needs one regressor, one stimulus and one condition.")
-    on_shared = np.vstack(shared).T @ regressors
-    on_own = [basis.T @ block for basis, block in zip(own, by_run, strict=True)]
+    on_shared = np.vstack(bases.shared).T @ regressors
+    on_own = [basis.T @ block for basis, block in zip(bases.own, by_run, strict=True)]
     weights = {
-        name: vector @ to_shared @ on_shared
+        name: vector @ bases.to_shared @ on_shared
         for name, vector in contrasts.items()
         if np.ndim(vector) == 1
     }
     explained = np.vstack([*on_own, on_shared])
-    return TrialModel(stimuli, conditions, regressors, explained, weights, dense)
+    return TrialModel(stimuli, conditions, regressors, explained, weights, autocorrelation, dense)
 
 
 def why_too_large(model: TrialModel, voxels: int) -> str | None:
@@ -128,34 +134,44 @@ def dense_residuals(
     `data` is each run's (scans, voxels), unscaled, and is left as it is. A voxel that cannot be
     scaled to per cent of its mean is NaN.
     """
-    own, shared, _ = _kept_bases(runs)
-    across_runs = np.vstack(shared)
+    whiteners = [_whitener(run.kept, model.autocorrelation) for run in runs]
+    bases = _whitened_bases(runs, whiteners)
+    across_runs = np.vstack(bases.shared)
     scans, trials = model.regressors.shape
     stored = np.empty((model.rows, data[0].shape[1]), dtype=np.float32)
     step = max(_VALUES_IN_A_BLOCK // scans, 1)
     for start in range(0, stored.shape[1], step):
         block = slice(start, start + step)
-        scaled = [
-            _per_cent(values[np.asarray(run.kept, dtype=bool), block])
-            for values, run in zip(data, runs, strict=True)
-        ]
-        rest = np.vstack([y - basis @ (basis.T @ y) for y, basis in zip(scaled, own, strict=True)])
+        parts = []
+        for run, values, whitener, own in zip(runs, data, whiteners, bases.own, strict=True):
+            white = (whitener @ values[:, block]) * _to_per_cent(values[run.kept, block])
+            parts.append(white - own @ (own.T @ white))
+        rest = np.vstack(parts)
         rest -= across_runs @ (across_runs.T @ rest)
         stored[:, block] = model.regressors.T @ rest if trials <= scans else rest
     return stored
 
 
-def _per_cent(values: np.ndarray) -> np.ndarray:
+def _to_per_cent(values: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         means = values.mean(axis=0, dtype=float)
-        return values * (100 / np.where(np.isfinite(means) & (means > 0), means, np.nan))
+    return 100 / np.where(np.isfinite(means) & (means > 0), means, np.nan)
 
 
-def _kept_bases(runs: Sequence[RunDesign]) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
-    kept = [np.asarray(run.kept, dtype=bool) for run in runs]
-    bases = Bases.of([run.nuisance for run in runs], [run.regressors for run in runs], kept)
-    own, shared = (
-        [block[rows] for block, rows in zip(blocks, kept, strict=True)]
-        for blocks in (bases.own, bases.shared)
+def _whitener(kept: np.ndarray, autocorrelation: float) -> sparse.csr_array:
+    """(kept scans, scans): whitens AR(1) noise, across gaps too, and keeps regressors sparse."""
+    scans = np.flatnonzero(kept)
+    carried = np.append(0, autocorrelation ** np.diff(scans))[: len(scans)]
+    rows, scale = np.arange(len(scans)), 1 / np.sqrt(1 - carried**2)
+    places = np.r_[rows, rows[1:]], np.r_[scans, scans[:-1]]
+    values = np.r_[scale, -(carried * scale)[1:]]
+    return sparse.csr_array((values, places), shape=(len(scans), len(kept)))
+
+
+def _whitened_bases(runs: Sequence[RunDesign], whiteners: Sequence[sparse.csr_array]) -> Bases:
+    pairs = list(zip(runs, whiteners, strict=True))
+    return Bases.of(
+        [whitener @ np.where(run.kept[:, None], run.nuisance, 0) for run, whitener in pairs],
+        [whitener @ run.regressors for run, whitener in pairs],
+        [np.ones(whitener.shape[0], dtype=bool) for whitener in whiteners],
     )
-    return own, shared, bases.to_shared
