@@ -1,0 +1,151 @@
+"""Formulas as sentences, through a table that users can edit."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from mathsnlp_bids.errors import DataError, suggest
+from mathsnlp_bids.tables import read_table
+from mathsnlp_bids.text.conjecture.formulas import (
+    CONNECTIVE,
+    FUNCTION,
+    QUANTIFIER,
+    Node,
+    Symbol,
+    negation,
+)
+
+SETS = Path(__file__).with_name("sets.tsv")
+
+# Rows are named in words, because a spreadsheet takes = and => for formulas.
+_LOGIC = {
+    "!": ("(all)", 2),
+    "?": ("(exists)", 2),
+    "~": ("(not)", 1),
+    "&": ("(and)", 2),
+    "|": ("(or)", 2),
+    "=>": ("(implies)", 2),
+    "<=>": ("(iff)", 2),
+    "=": ("(equals)", 2),
+    "$true": ("(true)", 0),
+    "$false": ("(false)", 0),
+}
+_SLOT = re.compile(r"\{(\d+)\}")
+_ENCLOSED_SLOT = re.compile(r"(?:[(\[{⟨]|, )(\{\d+\})(?=[)\]}⟩,])")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """Templates by symbol. {1} stands for the first argument."""
+
+    plain: dict[str, str]
+    negated: dict[str, str]
+
+    def sentence(self, formula: Node) -> str:
+        formula = _readable(formula)
+        text = self._text(formula)
+        return f"{text[0].upper() + text[1:] if formula.kind == QUANTIFIER else text}."
+
+    def table(self, others: Iterable[str]) -> pd.DataFrame:
+        """The templates, then an empty row for each of the other symbols."""
+        names = list(dict.fromkeys([*self.plain, *others]))
+        rows = [(name, self.plain.get(name), self.negated.get(name)) for name in names]
+        return pd.DataFrame(rows, columns=["symbol", "notation", "negated"])
+
+    def _text(self, node: Node) -> str:
+        if self._has_own_negation(node):
+            return self._filled(self.negated[_row(node.children[0])], node.children[0])
+        template = self.plain.get(_row(node))
+        if template is None:
+            arguments = ", ".join(map(self._text, node.children))
+            return f"{node.name}({arguments})" if arguments else node.name
+        if node.kind == QUANTIFIER:
+            variables = ", ".join(variable.name for variable in node.children[:-1])
+            return _fill(template, [variables, self._text(node.children[-1])])
+        return self._filled(template, node)
+
+    def _filled(self, template: str, node: Node) -> str:
+        enclosed = _ENCLOSED_SLOT.findall(template)
+        parts = [
+            f"({self._text(child)})"
+            if self._needs_brackets(node, child) and f"{{{place}}}" not in enclosed
+            else self._text(child)
+            for place, child in enumerate(node.children, 1)
+        ]
+        while node.kind == CONNECTIVE and len(parts) > 2:
+            parts[:2] = [_fill(template, parts[:2])]
+        return _fill(template, parts)
+
+    def _has_own_negation(self, node: Node) -> bool:
+        is_negated_atom = node.name == "~" and node.children[0].kind not in (CONNECTIVE, QUANTIFIER)
+        return is_negated_atom and _row(node.children[0]) in self.negated
+
+    def _needs_brackets(self, parent: Node, child: Node) -> bool:
+        if parent.kind == FUNCTION:
+            template = self.plain.get(child.name, "")
+            return len(_SLOT.findall(template)) > len(_ENCLOSED_SLOT.findall(template))
+        if child.kind not in (CONNECTIVE, QUANTIFIER) or self._has_own_negation(child):
+            return False
+        return not (parent.name == "=>" and child.name in ("&", "|"))
+
+
+def _row(node: Node) -> str:
+    return _LOGIC[node.name][0] if node.name in _LOGIC else node.name
+
+
+def _fill(template: str, parts: list[str]) -> str:
+    return _SLOT.sub(lambda slot: parts[int(slot[1]) - 1], template)
+
+
+def _readable(node: Node) -> Node:
+    """An equivalent formula, in the connectives of the table. 'Not (P and Q)' becomes an 'if'."""
+    if node.kind not in (CONNECTIVE, QUANTIFIER):
+        return node
+    if node.name in ("<~>", "~|", "~&"):
+        opposite = {"<~>": "<=>", "~|": "|", "~&": "&"}[node.name]
+        return _readable(negation(node._replace(name=opposite)))
+    if node.name == "<=":
+        return _readable(Node(CONNECTIVE, "=>", node.children[::-1]))
+    if node.name == "~" and node.children[0].name == "~":
+        return _readable(node.children[0].children[0])
+    if node.name == "~" and node.children[0].name == "&":
+        *given, last = node.children[0].children
+        hypothesis = Node(CONNECTIVE, "&", tuple(given)) if len(given) > 1 else given[0]
+        return _readable(Node(CONNECTIVE, "=>", (hypothesis, negation(last))))
+    return node._replace(children=tuple(map(_readable, node.children)))
+
+
+def read_notation(path: Path | None, notions: Iterable[Symbol]) -> Notation:
+    """The table for sets, with the user's rows in place of its own."""
+    arities = {notion.name: notion.arity for notion in notions} | dict(_LOGIC.values())
+    plain, negated = {}, {}
+    for source in filter(None, (SETS, path)):
+        table = read_table(source, required=("symbol", "notation"), known=("negated",))
+        table.check_key("symbol")
+        for line, row in table.cells.dropna(subset="notation").iterrows():
+            symbol, place = row["symbol"], f"{source}, line {line}"
+            if symbol not in arities:
+                if symbol.startswith("("):
+                    hint = suggest(symbol, dict(_LOGIC.values()))
+                    raise DataError(f"{place}: {symbol} is not a symbol of logic. {hint}")
+                continue
+            negated.pop(symbol, None)
+            for column, templates in (("notation", plain), ("negated", negated)):
+                if pd.notna(template := row.get(column)):
+                    _check_slots(template, symbol, arities[symbol], place)
+                    templates[symbol] = " ".join(template.split())
+    return Notation(plain, negated)
+
+
+def _check_slots(template: str, symbol: str, arity: int, place: str) -> None:
+    # A typed library often has an argument, such as the whole space, that is left unsaid.
+    wanted, found = {str(i + 1) for i in range(arity)}, set(_SLOT.findall(template))
+    if not found <= wanted or (found != wanted and (symbol.startswith("(") or not found)):
+        slots = " ".join(f"{{{i + 1}}}" for i in range(arity)) or "none"
+        raise DataError(
+            f"{place}: '{template}' does not fit {symbol}, which has {arity} argument(s). "
+            f"Its slots are: {slots}."
+        )
