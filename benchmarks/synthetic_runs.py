@@ -5,9 +5,11 @@ from functools import cache
 
 import numpy as np
 from nilearn.glm.first_level import spm_hrf
-from scipy.signal import fftconvolve, lfilter
+from scipy.signal import lfilter
 
-_STEPS_A_SCAN = 20
+from mathsnlp_bids.glm.first_level import RunDesign
+
+_STEPS_A_SECOND = 20
 _HIGH_PASS_S = 128
 
 
@@ -29,15 +31,17 @@ SENTENCES, FAST_SENTENCES, BLOCKS = Pace(4.6, 15, 23), Pace(3, 5, 11), Pace(16, 
 
 
 @cache
-def _hrf(tr: float) -> np.ndarray:
-    return spm_hrf(tr, _STEPS_A_SCAN)
+def _step_response() -> tuple[np.ndarray, np.ndarray]:
+    response = np.cumsum(spm_hrf(1.0, _STEPS_A_SECOND))
+    return np.arange(len(response)) / _STEPS_A_SECOND, response
 
 
-def event_columns(onsets: np.ndarray, duration: float, scans: int, tr: float) -> np.ndarray:
+def event_columns(
+    onsets: np.ndarray, duration: np.ndarray | float, scans: int, tr: float
+) -> np.ndarray:
     """(scans, events): each event's boxcar, convolved."""
-    times = np.arange(scans * _STEPS_A_SCAN)[:, None] * tr / _STEPS_A_SCAN
-    boxcars = ((times >= onsets) & (times < onsets + duration)).astype(float)
-    return fftconvolve(boxcars, _hrf(tr)[:, None], axes=0)[: len(times) : _STEPS_A_SCAN]
+    since = tr * np.arange(scans)[:, None] - onsets
+    return np.interp(since, *_step_response()) - np.interp(since - duration, *_step_response())
 
 
 def sentence_regressors(rng: np.random.Generator, scans: int, tr: float, pace: Pace) -> np.ndarray:
@@ -56,6 +60,13 @@ def drifts(scans: int, tr: float) -> np.ndarray:
 def nuisance(rng: np.random.Generator, scans: int, tr: float) -> np.ndarray:
     """Drifts, and six random walks that stand for motion."""
     return np.c_[drifts(scans, tr), rng.normal(size=(scans, 6)).cumsum(axis=0)]
+
+
+def run_design(
+    rng: np.random.Generator, scans: int, tr: float, pace: Pace = SENTENCES
+) -> RunDesign:
+    regressors = sentence_regressors(rng, scans, tr, pace)
+    return RunDesign(regressors, nuisance(rng, scans, tr), np.ones(scans, bool))
 
 
 def noise(

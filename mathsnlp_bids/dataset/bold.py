@@ -73,20 +73,20 @@ def _bright_body(volume: np.ndarray) -> np.ndarray:
     from scipy import ndimage
 
     positive = volume > 0
-    if volume.size < _FEWEST_VOXELS_OF_A_HEAD or not positive.any():
+    # Opening cuts the thin bridges to scalp and eyes. It would erase a slab of a few slices.
+    thick = tuple(axis for axis, length in enumerate(volume.shape) if length >= 8)
+    if len(thick) < 2 or volume.size < _FEWEST_VOXELS_OF_A_HEAD or not positive.any():
         return positive
     tissue = np.median(volume[volume >= volume[positive].mean() / 2])
     bright = volume > 0.4 * tissue
-    # Opening cuts the thin bridges to scalp and eyes. It would erase a slab of a few slices.
-    thick = tuple(axis for axis, length in enumerate(volume.shape) if length >= 8)
-    labels, count = ndimage.label(ndimage.binary_opening(bright, axes=thick) if thick else bright)
+    labels, count = ndimage.label(ndimage.binary_opening(bright, axes=thick))
     if not count:
         return bright
     sizes = np.bincount(labels.ravel())[1:]
     # In a slab the hemispheres may not touch.
     body = np.isin(labels, 1 + np.flatnonzero(sizes >= sizes.max() / 4))
     body = ndimage.binary_dilation(body, mask=bright)
-    return positive & (ndimage.binary_fill_holes(body, axes=thick) if thick else body)
+    return positive & ndimage.binary_fill_holes(body, axes=thick)
 
 
 def _load_run(path: Path) -> Any:

@@ -91,6 +91,9 @@ class ContrastTester:
         self._shares = sums[:, :, 0]
         self._lag_weights = np.einsum("pkj,cpk->cpj", inverse, sums)
         self._uncertainty = (self._lag_weights * sums).sum(axis=2)
+        if measure.lags > 1:
+            # The filter's two parameters were tuned to this noise, which flatters short data.
+            self._lag_weights *= 1 + 2 / self._pool_dofs.sum()
 
     def test(self, fit: TileFit) -> np.ndarray:
         """(4, contrasts, voxels): the effect, its variance, its degrees of freedom, and the

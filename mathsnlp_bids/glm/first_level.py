@@ -1,9 +1,10 @@
 """The first-level fit: merged runs, a noise model for each voxel, contrasts and single trials.
 
-A first pass over the data gives each voxel a noise model. A second solves once a model, for all
-of its voxels. docs/noise-model.md has the method.
+Each voxel gets a noise model from a grid, and voxels that share one are solved together.
+docs/noise-model.md has the method.
 """
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -17,11 +18,12 @@ from mathsnlp_bids.glm.contrast_tests import ContrastTester, NoiseMeasure
 from mathsnlp_bids.glm.noise import GRID, WHITE, Arma, NoiseChooser
 from mathsnlp_bids.glm.single_trials import TrialDesign, TrialSolver
 from mathsnlp_bids.glm.tails import f_to_z_and_p, t_to_z_and_p
-from mathsnlp_bids.glm.tiles import TILE_VOXELS, ScaledRuns, TileSolver
+from mathsnlp_bids.glm.tiles import CHUNK_VOXELS, ScaledRuns, TileSolver, as_tiles
 from mathsnlp_bids.threads import Job, run_jobs
 
-_JOB_VOXELS = 32 * TILE_VOXELS
-_INVALID = -1
+# Each thread holds a chunk of the data, and more would only queue for the interpreter.
+_MOST_THREADS = 4
+_DOF_TO_CHOOSE_NOISE = 300
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class RunDesign:
 
 @dataclass(frozen=True)
 class ContrastMaps:
-    """Arrays of (voxels,). An F test has no effect and no variance."""
+    """Arrays of (voxels,), all float32 but p. An F test has no effect and no variance."""
 
     effect: np.ndarray | None
     variance: np.ndarray | None
@@ -84,27 +86,17 @@ def fit_first_level(
     used = [index for index, run in enumerate(runs) if np.count_nonzero(run.kept) > 1]
     if not used:
         raise DataError("Every scan is flagged as an outlier or as not in a steady state.")
-    kept = [np.array(runs[index].kept, dtype=bool) for index in used]
-    bases = Bases.of([runs[i].nuisance for i in used], [runs[i].regressors for i in used], kept)
-    trial_design = None
-    if trials is not None:
-        trial_design = TrialDesign(
-            [trials[i].regressors for i in used], [trials[i].nuisance for i in used], kept, n_trials
-        )
-    weights = [np.asarray(contrast, dtype=float) for contrast in contrasts.values()]
-    fitter = _Fitter([data[index] for index in used], kept, bases, weights, noise, trial_design)
-    run_jobs(fitter.choosing_jobs(), threads, advance)
-    run_jobs(fitter.fitting_jobs(), threads, advance)
-
-    valid, maps = fitter.labels != _INVALID, {}
-
-    def finish(index: int, name: str) -> Job:
-        maps[name] = _contrast_maps(fitter.results[:, index], weights[index].ndim == 2, valid)
-        yield 1
-
-    run_jobs((finish(index, name) for index, name in enumerate(contrasts)), threads)
-    ordered = {name: maps[name] for name in contrasts}
-    return FirstLevelFit(valid, ordered, fitter.dof, fitter.noise_summary(), fitter.responses)
+    fitter = _Fitter(
+        [runs[index] for index in used],
+        [data[index] for index in used],
+        [np.asarray(contrast, dtype=float) for contrast in contrasts.values()],
+        noise,
+        None if trials is None else _trial_design([trials[index] for index in used], n_trials),
+    )
+    chunks = range(0, len(fitter.valid), CHUNK_VOXELS)
+    run_jobs(map(fitter.fit_chunk, chunks), min(threads, _MOST_THREADS), advance)
+    maps = {name: fitter.maps(index) for index, name in enumerate(contrasts)}
+    return FirstLevelFit(fitter.valid, maps, fitter.dof, fitter.noise_summary(), fitter.responses)
 
 
 def _check_shapes(
@@ -118,102 +110,159 @@ def _check_shapes(
             raise ValueError("the trials' design must keep the same scans")
 
 
+def _kept(runs: Sequence[RunDesign]) -> list[np.ndarray]:
+    return [np.array(run.kept, dtype=bool) for run in runs]
+
+
+def _bases(runs: Sequence[RunDesign]) -> Bases:
+    return Bases.of([run.nuisance for run in runs], [run.regressors for run in runs], _kept(runs))
+
+
+def _trial_design(runs: Sequence[RunDesign], n_trials: int) -> TrialDesign:
+    regressors, nuisance = [run.regressors for run in runs], [run.nuisance for run in runs]
+    return TrialDesign(regressors, nuisance, _kept(runs), n_trials)
+
+
+def _runs_to_choose_noise(runs: Sequence[RunDesign]) -> list[int]:
+    """A few runs, evenly spread. More scans would pick among GRID's models hardly better."""
+    dofs = np.array([np.count_nonzero(r.kept) - r.nuisance.shape[1] for r in runs])
+    for count in range(1, len(runs)):
+        chosen = [(2 * k + 1) * len(runs) // (2 * count) for k in range(count)]
+        if dofs[chosen].sum() - runs[0].regressors.shape[1] >= _DOF_TO_CHOOSE_NOISE:
+            return chosen
+    return list(range(len(runs)))
+
+
+@dataclass(frozen=True)
+class _Solvers:
+    """All that the voxels of one noise model share."""
+
+    steps: list[np.ndarray]
+    design: TileSolver
+    tests: ContrastTester
+    trials: TrialSolver | None
+
+
 class _Fitter:
-    """The jobs of both passes. Each writes to its own voxels, so threads change no result."""
+    """Fits chunks of voxels. Each writes only its own results, so threads change nothing."""
 
     def __init__(
         self,
+        runs: Sequence[RunDesign],
         data: Sequence[np.ndarray],
-        kept: Sequence[np.ndarray],
-        bases: Bases,
         contrasts: Sequence[np.ndarray],
         noise: Literal["ols", "arma"] | Arma,
         trials: TrialDesign | None,
     ) -> None:
-        scans, voxels = sum(int(k.sum()) for k in kept), data[0].shape[1]
-        self.dof = scans - bases.rank
+        self._kept, self._bases = _kept(runs), _bases(runs)
+        scans, voxels = sum(int(kept.sum()) for kept in self._kept), data[0].shape[1]
+        self.dof = scans - self._bases.rank
         if self.dof < 1:
             raise DataError(
-                f"The design has {bases.rank} independent columns for {scans} scans, which leaves "
-                "nothing to measure the noise with. Use fewer confounds or regressors."
+                f"The design has {self._bases.rank} independent columns for {scans} scans, which "
+                "leaves nothing to measure the noise with. Use fewer confounds or regressors."
             )
-        self._runs, self._kept, self._bases = ScaledRuns(data, kept), kept, bases
-        self._contrasts, self._trials = contrasts, trials
+        self._data, self._contrasts, self._trials = ScaledRuns(data, self._kept), contrasts, trials
         self._models: Sequence[Arma] = GRID
-        self._chooser = None
         if noise == "arma":
-            self._measure = NoiseMeasure.estimated(kept, bases)
-            self._chooser = NoiseChooser(bases, kept, self._measure.lags)
+            self._measure = NoiseMeasure.estimated(self._kept, self._bases)
+            self._sample = _runs_to_choose_noise(runs)
+            sample = [runs[index] for index in self._sample]
+            bases, lags = _bases(sample), self._measure.lags
+            self._sample_solver = TileSolver(bases, lags)
+            self._chooser = NoiseChooser(bases, _kept(sample), lags)
+            self._no_whitening = [WHITE.whitening_steps(kept) for kept in self._kept]
         else:
             self._models = [WHITE if noise == "ols" else noise]
-            self._measure = NoiseMeasure.known(kept, self.dof)
-        self.labels = np.full(voxels, _INVALID)
-        self.results = np.zeros((4, len(contrasts), voxels))
+            self._measure = NoiseMeasure.known(self._kept, self.dof)
+        self._solvers: dict[int, _Solvers] = {}
+        self._building = [threading.Lock() for _ in self._models]
+
+        self.valid, self._labels = np.zeros(voxels, bool), np.zeros(voxels, np.int8)
+        shape = (len(contrasts), voxels)
+        self._effect, self._variance, self._statistic, self._z, self._dofs = (
+            np.zeros(shape, np.float32) for _ in range(5)
+        )
+        self._p = np.ones(shape)
         self.responses = np.zeros((trials.n_trials, voxels), np.float32) if trials else None
 
-    def choosing_jobs(self) -> list[Job]:
-        solver = TileSolver(self._bases, self._measure.lags)
-        steps = [WHITE.whitening_steps(kept) for kept in self._kept]
+    def fit_chunk(self, start: int) -> Job:
+        stop = min(start + CHUNK_VOXELS, len(self.valid))
+        # Values overflow once scaled where a mean is almost zero. Such voxels are left invalid.
+        with np.errstate(all="ignore"):
+            voxels = self._data.measure(start, stop)
+            if len(voxels):
+                if self._models is GRID:
+                    self._choose_noise(voxels)
+                self._fit(voxels)
+        yield stop - start
 
-        def choose(start: int, stop: int) -> Job:
-            voxels = self._runs.measure(start, stop)
-            self.labels[voxels] = 0
-            if self._chooser and len(voxels):
-                with np.errstate(all="ignore"):
-                    fit = solver.fit(self._runs.whitened(voxels, steps))
-                    self.labels[voxels] = self._chooser.choose(fit.lag_sums)
-            yield stop - start - len(voxels) / 2
+    def _choose_noise(self, voxels: np.ndarray) -> None:
+        lag_sums = []
+        for tile in as_tiles(voxels):
+            (values,) = self._data.whitened([tile], [self._no_whitening], self._sample)
+            lag_sums.append(self._sample_solver.fit(values).lag_sums)
+        self._labels[voxels] = self._chooser.choose(np.concatenate(lag_sums, axis=2))
 
-        count = len(self.labels)
-        return [choose(at, min(at + TILE_VOXELS, count)) for at in range(0, count, TILE_VOXELS)]
+    def _fit(self, voxels: np.ndarray) -> None:
+        labels = self._labels[voxels]
+        tiles = [tile for label in np.unique(labels) for tile in as_tiles(voxels[labels == label])]
+        solvers = [self._solvers_of(int(self._labels[tile[0]])) for tile in tiles]
+        whitened = self._data.whitened(tiles, [s.steps for s in solvers], range(len(self._kept)))
+        tests, responses = [], []
+        for tile, solver, values in zip(tiles, solvers, whitened, strict=True):
+            fit = solver.design.fit(values)
+            self.valid[tile] = finite = np.isfinite(fit.lag_sums).all(axis=(0, 1))
+            tests.append(solver.tests.test(fit))
+            if solver.trials:
+                responses.append(solver.trials.responses(values))
+                responses[-1][:, ~finite] = 0
+        in_order = np.concatenate(tiles)
+        if self.responses is not None:
+            kernels.scatter(np.hstack(responses), in_order, self.responses)
+        valid = self.valid[in_order]
+        self._store(in_order[valid], np.concatenate(tests, axis=2).compress(valid, axis=2))
 
-    def fitting_jobs(self) -> list[Job]:
-        shares = []
-        for label, model in enumerate(self._models):
-            voxels = np.flatnonzero(self.labels == label)
-            shares += [(model, part) for part in _parts(voxels, _JOB_VOXELS)]
-        return [self._fit(*share) for share in sorted(shares, key=lambda share: -len(share[1]))]
+    def _solvers_of(self, label: int) -> _Solvers:
+        with self._building[label]:
+            if label not in self._solvers:
+                steps = [self._models[label].whitening_steps(kept) for kept in self._kept]
+                bases = self._bases.whitened(steps)
+                self._solvers[label] = _Solvers(
+                    steps,
+                    TileSolver(bases, self._measure.lags),
+                    ContrastTester(self._contrasts, bases, self._measure),
+                    TrialSolver(self._trials, steps) if self._trials else None,
+                )
+        return self._solvers[label]
 
-    def _fit(self, model: Arma, members: np.ndarray) -> Job:
-        steps = [model.whitening_steps(kept) for kept in self._kept]
-        bases = self._bases.whitened(steps)
-        solver = TileSolver(bases, self._measure.lags)
-        tester = ContrastTester(self._contrasts, bases, self._measure)
-        trial_solver = TrialSolver(self._trials, steps) if self._trials else None
-        for voxels in _parts(members, TILE_VOXELS):
-            with np.errstate(all="ignore"):
-                tile = self._runs.whitened(voxels, steps)
-                fit = solver.fit(tile)
-                # Values can overflow once scaled, where a mean is almost zero.
-                finite = np.isfinite(fit.lag_sums).all(axis=(0, 1))
-                self.labels[voxels[~finite]] = _INVALID
-                self.results[:, :, voxels] = np.where(finite, tester.test(fit), 0)
-                if trial_solver and self.responses is not None:
-                    responses = trial_solver.responses(tile)
-                    responses[:, ~finite] = 0
-                    kernels.scatter(responses, voxels, self.responses)
-            yield len(voxels) / 2
+    def _store(self, voxels: np.ndarray, tests: np.ndarray) -> None:
+        for index, contrast in enumerate(self._contrasts):
+            effect, variance, dof, numerator_dof = tests[:, index]
+            if contrast.ndim == 2:
+                statistic = effect / variance
+                z, p = f_to_z_and_p(statistic, numerator_dof, dof)
+            else:
+                statistic = effect / np.sqrt(variance)
+                z, p = t_to_z_and_p(statistic, dof)
+                self._effect[index][voxels], self._variance[index][voxels] = effect, variance
+            self._statistic[index][voxels], self._dofs[index][voxels] = statistic, dof
+            self._z[index][voxels], self._p[index][voxels] = z, p
+
+    def maps(self, index: int) -> ContrastMaps:
+        is_f = self._contrasts[index].ndim == 2
+        return ContrastMaps(
+            None if is_f else self._effect[index],
+            None if is_f else self._variance[index],
+            self._statistic[index],
+            self._z[index],
+            self._p[index],
+            is_f,
+            float(np.median(self._dofs[index][self.valid]) if self.valid.any() else self.dof),
+        )
 
     def noise_summary(self) -> dict[str, float]:
-        labels = self.labels[self.labels != _INVALID]
-        if not (self._chooser and len(labels)):
+        if self._models is not GRID or not self.valid.any():
             return {}
-        first_lags = np.array([model.first_lag for model in GRID])
-        return {"median_lag1_autocorrelation": float(np.median(first_lags[labels]))}
-
-
-def _parts(voxels: np.ndarray, most: int) -> list[np.ndarray]:
-    return [voxels[start : start + most] for start in range(0, len(voxels), most)]
-
-
-def _contrast_maps(results: np.ndarray, is_f: bool, valid: np.ndarray) -> ContrastMaps:
-    effect, variance, dof, numerator_dof = results[:, valid]
-    statistic, z, p = np.zeros(len(valid)), np.zeros(len(valid)), np.ones(len(valid))
-    typical_dof = float(np.median(dof)) if len(dof) else 0.0
-    if is_f:
-        statistic[valid] = effect / variance
-        z[valid], p[valid] = f_to_z_and_p(statistic[valid], numerator_dof, dof)
-        return ContrastMaps(None, None, statistic, z, p, True, typical_dof)
-    statistic[valid] = effect / np.sqrt(variance)
-    z[valid], p[valid] = t_to_z_and_p(statistic[valid], dof)
-    return ContrastMaps(results[0].copy(), results[1].copy(), statistic, z, p, False, typical_dof)
+        first_lags = np.array([model.first_lag for model in GRID])[self._labels[self.valid]]
+        return {"median_lag1_autocorrelation": float(np.median(first_lags))}

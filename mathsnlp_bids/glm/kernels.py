@@ -26,31 +26,37 @@ def sum_and_change(
 def gather_whitened(
     data: np.ndarray,
     voxels: np.ndarray,
-    mean: np.ndarray,
-    scale: np.ndarray,
+    edges: np.ndarray,
+    means: np.ndarray,
     steps: np.ndarray,
-    state: np.ndarray,
+    states: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Whiten (data[:, voxels] - mean) * scale into `out`. Dropped scans are not read, and give 0.
+    """Whiten data[:, voxels], in per cent of `means`. Dropped scans are not read, and give 0.
 
-    `steps` comes from `whitening_steps`; `state` is zeros, one a voxel.
+    Tile k has the voxels from edges[k] to edges[k + 1], and the filter steps[k]. The tiles are
+    written one after another to the flat `out`. All take a scan together, while it is in cache.
+    `states` is zeros, one a voxel.
     """
-    for scan in range(len(data)):
-        decay, gain = np.float32(steps[scan, 0]), np.float32(steps[scan, 1])
-        weight = np.float32(steps[scan, 2])
-        source, row = data[scan], out[scan]
-        if weight == 0:
-            for voxel in range(len(row)):
-                state[voxel] *= decay
-                row[voxel] = 0
-            continue
-        for voxel in range(len(row)):
-            row[voxel] = source[voxels[voxel]]
-        for voxel in range(len(row)):
-            surprise = (row[voxel] - mean[voxel]) * scale[voxel] - state[voxel]
-            state[voxel] = decay * state[voxel] + gain * surprise
-            row[voxel] = weight * surprise
+    scans, hundred = len(data), np.float32(100)
+    for scan in range(scans):
+        source = data[scan]
+        for tile in range(len(steps)):
+            start, stop = edges[tile], edges[tile + 1]
+            places, mean, state = voxels[start:stop], means[start:stop], states[start:stop]
+            row = out[scans * start + scan * (stop - start) :]
+            decay, gain, weight = steps[tile, scan, 0], steps[tile, scan, 1], steps[tile, scan, 2]
+            if weight == 0:
+                for voxel in range(len(state)):
+                    state[voxel] *= decay
+                    row[voxel] = 0
+                continue
+            for voxel in range(len(state)):
+                row[voxel] = source[places[voxel]]
+            for voxel in range(len(state)):
+                surprise = (row[voxel] - mean[voxel]) / mean[voxel] * hundred - state[voxel]
+                state[voxel] = decay * state[voxel] + gain * surprise
+                row[voxel] = weight * surprise
 
 
 @_compiled

@@ -1,14 +1,18 @@
 """Fitting a tile: a few hundred voxels that share a noise model, small enough to stay in cache."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from mathsnlp_bids.glm import kernels
 from mathsnlp_bids.glm.bases import Bases
 
-TILE_VOXELS = 512
+CHUNK_VOXELS = 8192
+"""The most voxels that are sorted by noise model and whitened together."""
+_TILE_VOXELS = 496
 
 
 class ScaledRuns:
@@ -17,6 +21,7 @@ class ScaledRuns:
     def __init__(self, data: Sequence[np.ndarray], kept: Sequence[np.ndarray]) -> None:
         self._data, self._kept = data, kept
         self._means = np.zeros((len(data), data[0].shape[1]), np.float32)
+        self._local = threading.local()
 
     def measure(self, start: int, stop: int) -> np.ndarray:
         """Find the means of a range of voxels, and return those that can be fitted."""
@@ -27,16 +32,36 @@ class ScaledRuns:
             self._means[run, start:stop] = totals[run] / np.count_nonzero(kept)
         return start + np.flatnonzero((changes & np.isfinite(totals) & (totals > 0)).all(axis=0))
 
-    def whitened(self, voxels: np.ndarray, steps: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """(scans, voxels) for each run, with zeros at dropped scans."""
-        means, voxels = self._means.take(voxels, axis=1), voxels.astype(np.uint32)
-        scales, states = 100 / means, np.zeros_like(means)
-        tile = [np.empty((len(kept), len(voxels)), np.float32) for kept in self._kept]
-        for run, values in enumerate(self._data):
+    def whitened(
+        self,
+        tiles: Sequence[np.ndarray],
+        steps: Sequence[Sequence[np.ndarray]],
+        runs: Sequence[int],
+    ) -> list[list[np.ndarray]]:
+        """For each tile of voxels and each of `runs`, (scans, voxels) with zeros at dropped scans.
+
+        steps[tile][run] is the filter. This thread's next call overwrites the arrays.
+        """
+        voxels = np.concatenate(tiles).astype(np.uint32)
+        edges = np.cumsum([0, *map(len, tiles)])
+        if not hasattr(self._local, "buffers"):
+            width = min(CHUNK_VOXELS, self._means.shape[1])
+            self._local.buffers = [np.empty(len(kept) * width, np.float32) for kept in self._kept]
+        whitened: list[list[np.ndarray]] = [[] for _ in tiles]
+        for run in runs:
+            flat, scans = self._local.buffers[run], len(self._kept[run])
+            filters = np.array([of_tile[run] for of_tile in steps], np.float32)
+            means = self._means[run].take(voxels)
             kernels.gather_whitened(
-                values, voxels, means[run], scales[run], steps[run], states[run], tile[run]
+                self._data[run], voxels, edges, means, filters, np.zeros_like(means), flat
             )
-        return tile
+            for tile, (start, stop) in zip(whitened, pairwise(edges * scans), strict=True):
+                tile.append(flat[start:stop].reshape(scans, -1))
+        return whitened
+
+
+def as_tiles(voxels: np.ndarray) -> list[np.ndarray]:
+    return [voxels[start : start + _TILE_VOXELS] for start in range(0, len(voxels), _TILE_VOXELS)]
 
 
 @dataclass(frozen=True)
