@@ -79,6 +79,17 @@ class Table:
                 columns[name] = columns[name] if self.cells[name].isna().all() else self.cells[name]
         return pd.DataFrame(columns, index=self.cells.index)
 
+    def why_text(self, typed: pd.DataFrame) -> dict[str, str]:
+        """For each text column of `typed`, a message for whoever needs numbers there."""
+        reasons = {}
+        for name in typed.select_dtypes(exclude="number").columns:
+            reasons[name] = f"{self.path}: the column '{name}' holds labels, not numbers."
+            try:
+                self.numbers(name)
+            except DataError as fault:
+                reasons[name] = str(fault)
+        return reasons
+
     def check_key(self, name: str) -> None:
         """Refuse a key column that has an empty or a repeated value."""
         keys = self.cells[self.column(name)]

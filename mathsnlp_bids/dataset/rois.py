@@ -118,7 +118,9 @@ def _read_atlas(path: Path) -> Atlas:
         raise DataError(f"{table.path}: 'index' must hold a different whole number on each row.")
     names = {int(i): name for i, name in zip(indices, table.cells["name"], strict=True) if i != 0}
     if unnamed := sorted(set(np.unique(labels).tolist()) - {0, *names}):
-        raise DataError(f"{table.path}: the atlas's labels {listed(unnamed)} have no row. Add them.")
+        raise DataError(
+            f"{table.path}: the atlas's labels {listed(unnamed)} have no row. Add them."
+        )
     return Atlas(f"the regions of the atlas {path.name}", names, labels, grid.affine)
 
 

@@ -1,0 +1,71 @@
+"""Functions for notebooks. Each imports what it needs when called, so that commands start fast."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mathsnlp_bids.environment import prepare_environment
+from mathsnlp_bids.errors import UsageError, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mathsnlp_bids.pipeline.request import Request
+
+
+def _request(bids_dir: str | Path, output_dir: str | Path, options: dict[str, Any]) -> "Request":
+    prepare_environment()
+    from mathsnlp_bids.pipeline.request import make_request
+
+    return make_request(bids_dir, output_dir, **options)
+
+
+def run_participants(bids_dir: str | Path, output_dir: str | Path, **options: Any) -> list[Path]:
+    """Run the participant level, and return the reports' paths.
+
+    Options are the command's long ones, with underscores: `model=["split"], nprocs=4`.
+    """
+    request = _request(bids_dir, output_dir, options)
+    from mathsnlp_bids.pipeline import levels
+
+    return levels.run(request, "participant")
+
+
+def run_group(bids_dir: str | Path, output_dir: str | Path, **options: Any) -> Path:
+    """Run the group level, and return the report's path. Options are as for `run_participants`."""
+    request = _request(bids_dir, output_dir, options)
+    from mathsnlp_bids.pipeline import levels
+
+    return levels.run(request, "group")[0]
+
+
+def design_matrix(bids_dir: str | Path, participant: str, **options: Any) -> "pd.DataFrame":
+    """The design that one participant, task and model would be fitted with. No voxel is read."""
+    request = _request(bids_dir, ".", options | {"participant_label": participant})
+    from mathsnlp_bids.pipeline.participant_level import checked_plans, find_jobs
+    from mathsnlp_bids.pipeline.request import Failures
+
+    failures = Failures()
+    checked = checked_plans(find_jobs(request, failures), failures, is_everyone=False)
+    plans = [pair for _, pairs in checked for pair in pairs]
+    failures.raise_any()
+    if len(plans) != 1:
+        names = listed(fit.outputs.analysis.entities() for fit, _ in plans)
+        raise UsageError(f"There are several designs: {names}. Give one task_id and one model.")
+    return plans[0][1].design.matrix()
+
+
+def read_table(path: str | Path) -> "pd.DataFrame":
+    """A table as the commands read it: keys and labels stay text, and only n/a is missing."""
+    from mathsnlp_bids import tables
+
+    keys = ["stimulus_id", "stim_file", "participant_id"]
+    return tables.read_table(Path(path), known=keys).typed(text=keys).reset_index(drop=True)
+
+
+def simulate_study(folder: str | Path, **options: Any) -> Path:
+    """Write a synthetic study. Options: participants, runs, voxel_size, seed and null."""
+    prepare_environment()
+    from mathsnlp_bids.simulate import study
+
+    study.simulate_study(Path(folder), **options)
+    return Path(folder)

@@ -1,0 +1,78 @@
+"""fMRIPrep's confounds: the columns that a model names, and the scans that they rule out."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mathsnlp_bids.errors import DataError, UsageError, suggest
+from mathsnlp_bids.model.names import find_names
+from mathsnlp_bids.tables import Table, read_table
+
+_MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
+_DISPLACEMENT = "framewise_displacement"
+_HEAD_RADIUS_MM = 50
+_NON_STEADY = re.compile("non_?steady_?state", re.IGNORECASE)
+_DIFFERENCE = re.compile("derivative|displacement|dvars|rmsd", re.IGNORECASE)
+# fMRIPrep writes these only for the runs that need them.
+_SOMETIMES_ABSENT = re.compile("outlier|non_?steady|cosine|aroma", re.IGNORECASE)
+
+
+def read_confounds(path: Path, scans: int) -> Table:
+    table = read_table(path, known=[*_MOTION, _DISPLACEMENT])
+    if len(table.cells) != scans:
+        raise DataError(
+            f"{path}: it has {len(table.cells)} rows, but the image has {scans} scans. "
+            "Use the confounds that were written with this image."
+        )
+    return table
+
+
+def select_confounds(table: Table, patterns: Sequence[str]) -> tuple[pd.DataFrame, dict[int, str]]:
+    """The columns to fit, and each scan to leave out with the column that flags it."""
+    names = [name for name in table.columns if _NON_STEADY.match(name)]
+    for pattern in patterns:
+        matches = find_names(pattern, table.columns)
+        if not matches and not ("*" in pattern and _SOMETIMES_ABSENT.search(pattern)):
+            raise UsageError(
+                f"{table.path}: no column matches the model's confound '{pattern}'. "
+                + suggest(pattern, table.columns)
+            )
+        names += matches
+    columns, left_out = {}, {}
+    for name in dict.fromkeys(names):
+        values = _complete(table, name)
+        flagged = np.flatnonzero(values)
+        if _NON_STEADY.match(name) or (len(flagged) == 1 and values[flagged[0]] == 1):
+            for scan in flagged.tolist():
+                left_out.setdefault(scan, name if len(flagged) == 1 else f"{name}_{scan}")
+        else:
+            columns[name] = values
+    return pd.DataFrame(columns), left_out
+
+
+def framewise_displacement(table: Table | None) -> list[float]:
+    """Millimetres a scan, for the report; empty where the confounds do not tell."""
+    try:
+        if table and _DISPLACEMENT in table.columns:
+            return table.numbers(_DISPLACEMENT).fillna(0).round(3).tolist()
+        if table and set(_MOTION) <= set(table.columns):
+            steps = pd.concat([table.numbers(name) for name in _MOTION], axis=1).diff().abs()
+            return (steps @ np.repeat([1, _HEAD_RADIUS_MM], 3)).fillna(0).round(3).tolist()
+    except DataError:
+        pass
+    return []
+
+
+def _complete(table: Table, name: str) -> np.ndarray:
+    values = table.numbers(name)
+    if _DIFFERENCE.search(name) and np.isnan(values.iloc[0]):
+        values.iloc[0] = values.mean()
+    if values.isna().any():
+        raise DataError(
+            f"{table.path}, line {values.index[values.isna()][0]}: the confound '{name}' is n/a. "
+            "Only a derivative's first row may be. Repair it, or leave it out of the model."
+        )
+    return values.to_numpy()

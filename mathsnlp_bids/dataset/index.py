@@ -1,0 +1,113 @@
+"""A pybids index of the functional files of some participants, and BIDS's inheritance."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from mathsnlp_bids.errors import DataError, listed
+
+_SUFFIXES = ["bold", "events", "mask", "timeseries", "regressors"]
+_EXTENSIONS = [".nii", ".nii.gz", ".tsv", ".json"]
+_NOT_ENTITIES = ("suffix", "extension", "datatype")
+
+
+@dataclass(frozen=True)
+class BidsFile:
+    """`entities` has pybids's long names; `run` is an integer, so that run-1 is run-01."""
+
+    path: Path
+    entities: dict[str, Any]
+
+    def is_a(self, suffix: str, *extensions: str) -> bool:
+        return self.entities["suffix"] == suffix and self.entities["extension"] in extensions
+
+    def applies_to(self, entities: dict[str, Any], ignoring: Sequence[str] = ()) -> bool:
+        """Whether this file names nothing that the other one lacks."""
+        return all(
+            entities.get(name) == value
+            for name, value in self.entities.items()
+            if name not in (*_NOT_ENTITIES, *ignoring)
+        )
+
+
+@cache
+def _entities() -> list[dict[str, Any]]:
+    """pybids's entities, held to the file's name: its own patterns also match parent folders."""
+    folder = files("bids.layout") / "config"
+    entities = [
+        entity
+        for name in ("bids.json", "derivatives.json")
+        for entity in json.loads((folder / name).read_text())["entities"]
+    ]
+    for entity in entities:
+        if key := re.search(r"([a-z]+)-(?:0\*)?\(", entity["pattern"]):
+            value = r"\d+" if entity["name"] == "run" else "[a-zA-Z0-9+]+"
+            entity["pattern"] = rf"[_/]{key[1]}-({value})(?=_[^/]*$)"
+        elif entity["name"] == "datatype":
+            entity["pattern"] = r"/(func)/[^/]*$"
+        entity.pop("directory", None)
+    return [entity for entity in entities if entity["name"] not in ("fmap", "scans", "modality")]
+
+
+def entity_names() -> dict[str, str]:
+    """pybids's name for each entity, by that name and by the short key of file names."""
+    names = {entity["name"]: entity["name"] for entity in _entities()}
+    for entity in _entities():
+        if key := re.match(r"\[_/\]([a-z]+)-", entity["pattern"]):
+            names.setdefault(key[1], entity["name"])
+    return names
+
+
+def participant_folders(root: Path) -> set[str]:
+    return {path.name[4:] for path in root.glob("sub-*/") if re.fullmatch(r"sub-[\w+]+", path.name)}
+
+
+def index_files(root: Path, participants: Sequence[str], is_derivative: bool) -> list[BidsFile]:
+    """The top-level and functional files. Other participants' folders are never entered."""
+    from bids.layout import BIDSLayout, BIDSLayoutIndexer
+
+    wanted = "|".join(map(re.escape, participants))
+    ignored = [
+        rf"^/(?!sub-(?:{wanted})(?:/|$)|[^/]+\.(?:json|tsv)$)",
+        r"^/sub-[^/]+/(?:ses-[^/]+/)?(?!func(?:/|$)|ses-|sub-)[^/]+$",
+        r"/\.",
+        # pybids would parse the description itself, and stumble on a byte-order mark.
+        r"^/dataset_description\.json$",
+    ]
+    indexer = BIDSLayoutIndexer(index_metadata=False, ignore=[re.compile(p) for p in ignored])
+    config = {"name": "names", "entities": [dict(entity) for entity in _entities()]}
+    try:
+        layout = BIDSLayout(
+            root, validate=False, config=[config], indexer=indexer, is_derivative=is_derivative
+        )
+    except (OSError, ValueError) as fault:
+        raise DataError(
+            f"{root}: cannot be indexed ({fault}). Check that it is readable, and that "
+            "dataset_description.json is JSON in UTF-8 with no byte-order mark."
+        ) from None
+    found = layout.get(suffix=_SUFFIXES, extension=_EXTENSIONS)
+    return [BidsFile(Path(file.path), dict(file.entities)) for file in found]
+
+
+def is_valid_name(root: Path, file: BidsFile) -> bool:
+    from bids_validator import BIDSValidator
+
+    return bool(BIDSValidator().is_bids("/" + file.path.relative_to(root).as_posix()))
+
+
+def inherited(candidates: Sequence[BidsFile], entities: dict[str, Any]) -> list[BidsFile]:
+    """Those that apply to a file with these entities, from the most general to the nearest."""
+
+    def nearness(file: BidsFile) -> tuple[int, int]:
+        return len(file.path.parts), len(file.entities)
+
+    chain = sorted((file for file in candidates if file.applies_to(entities)), key=nearness)
+    rivals = [file.path for file in chain if nearness(file) == nearness(chain[-1])]
+    if len(rivals) > 1:
+        raise DataError(f"{listed(rivals)}: these files apply to the same run. Keep one.")
+    return chain

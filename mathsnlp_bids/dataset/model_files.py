@@ -1,0 +1,59 @@
+"""Models as the user names them: built in, or a TOML file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mathsnlp_bids.errors import MissingInputError, UsageError, suggest
+from mathsnlp_bids.files import read_text
+from mathsnlp_bids.model.catalogue import AUTO, BUILT_IN, built_in_text
+from mathsnlp_bids.model.names import file_labels
+from mathsnlp_bids.model.schema import Group, Model, parse_model
+
+_MAX_MODEL_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class RequestedModel:
+    """`model` is None for `auto`, which is written once the events are known."""
+
+    name: str
+    text: str = ""
+    model: Model | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model.first_level_settings() if self.model else {"name": AUTO}
+
+    @property
+    def group(self) -> Group:
+        return self.model.group if self.model else Group()
+
+    @property
+    def source(self) -> str:
+        return self.model.source if self.model else f"the model '{AUTO}'"
+
+
+def load_models(names: Sequence[str | Path]) -> list[RequestedModel]:
+    models = [_load(name) for name in dict.fromkeys(map(str, names or [AUTO]))]
+    file_labels((model.name for model in models), "model", "--model")
+    return models
+
+
+def _load(name: str) -> RequestedModel:
+    if name == AUTO:
+        return RequestedModel(AUTO)
+    path = Path(name)
+    if name in BUILT_IN:
+        text, source = built_in_text(name), f"the built-in model '{name}'"
+    elif path.is_file():
+        text, source = read_text(path, _MAX_MODEL_BYTES, UsageError), name
+    elif path.suffix or path.parent != Path():
+        raise MissingInputError(f"{name}: no such model file.")
+    else:
+        raise UsageError(
+            f"--model {name}: no such built-in model or file. {suggest(name, BUILT_IN)}"
+        )
+    model = parse_model(text, source)
+    return RequestedModel(model.name, text, model)

@@ -1,0 +1,80 @@
+"""Principal components of a stimulus table's columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mathsnlp_bids.errors import DataError, UsageError, suggest
+from mathsnlp_bids.model.inputs import Stimuli
+from mathsnlp_bids.model.names import find_name, find_names
+from mathsnlp_bids.model.schema import Model
+
+
+def matching_columns(stimuli: Stimuli, patterns: Sequence[str], asked_by: str) -> list[str]:
+    columns = list(stimuli.rows.columns)
+    found: list[str] = []
+    for pattern in patterns:
+        if not (matches := find_names(pattern, columns)):
+            raise UsageError(
+                f"{asked_by}: no column of {stimuli.source} matches '{pattern}'. "
+                + suggest(pattern, columns)
+            )
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def principal_components(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Scores (rows, count), NaN for incomplete rows, and each one's share of the variance.
+
+    Fewer than `count` come back where the values have a lower rank.
+    """
+    from sklearn.decomposition import PCA
+
+    complete = np.isfinite(values).all(axis=1)
+    known = values[complete]
+    if len(known) < 2 or not np.ptp(known, axis=0).any():
+        return np.empty((len(values), 0)), np.empty(0)
+    analysis = PCA(min(count, *known.shape), svd_solver="full").fit(known)
+    real = analysis.explained_variance_ratio_ > 1e-16
+    loadings = analysis.components_[real]
+    # Rounded, so that a tie between loadings is settled alike on every machine.
+    largest = np.abs(loadings).round(10).argmax(axis=1)
+    loadings = loadings * np.sign(loadings[np.arange(len(loadings)), largest])[:, None]
+    scores = np.full((len(values), len(loadings)), np.nan)
+    scores[complete] = (known - analysis.mean_) @ loadings.T
+    return scores, analysis.explained_variance_ratio_[real]
+
+
+def with_components(
+    model: Model, stimuli: Stimuli | None
+) -> tuple[Stimuli | None, dict[str, float]]:
+    """The table with the model's components as columns, and their shares of the variance."""
+    shares: dict[str, float] = {}
+    for prefix, wanted in model.components.items():
+        place = f"{model.source}, components.{prefix}"
+        if stimuli is None:
+            raise UsageError(
+                f"{place}: components need a stimulus table. Give one with --features."
+            )
+        columns = matching_columns(stimuli, wanted.of, place)
+        for column in columns:
+            if not stimuli.is_numeric(column):
+                raise DataError(f"{stimuli.not_numbers.get(column, column)} ({place} needs it.)")
+        scores, variances = principal_components(stimuli.rows[columns].to_numpy(float), wanted.n)
+        if len(variances) < wanted.n:
+            raise UsageError(
+                f"{place}: the complete rows of these columns of {stimuli.source} have "
+                f"{len(variances)} components, not {wanted.n}. Lower n."
+            )
+        names = [f"{prefix}{number + 1}" for number in range(wanted.n)]
+        if taken := [name for name in names if find_name(name, stimuli.rows.columns)]:
+            raise UsageError(
+                f"{place}: {stimuli.source} already has a column '{taken[0]}'. "
+                "Give the components another name."
+            )
+        added = pd.DataFrame(scores, stimuli.rows.index, names)
+        stimuli = replace(stimuli, rows=pd.concat([stimuli.rows, added], axis=1))
+        shares.update(zip(names, variances.tolist(), strict=True))
+    return stimuli, shares

@@ -1,0 +1,219 @@
+"""Which events each condition takes, when they happen, and how they are modulated."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mathsnlp_bids.errors import DataError, UsageError, listed, suggest
+from mathsnlp_bids.model.events import JoinedEvents
+from mathsnlp_bids.model.inputs import KEY_COLUMNS, Run
+from mathsnlp_bids.model.names import MISSING, comparable, levels, spelling
+from mathsnlp_bids.model.schema import MAX_REGRESSORS, Condition, Model
+
+
+@dataclass(frozen=True)
+class Regressor:
+    """`heights` has one value a trial of its condition. `column` is None when unmodulated."""
+
+    name: str
+    heights: np.ndarray
+    column: str | None = None
+    unit: str = "% signal change"
+    missing: int = 0
+
+
+@dataclass(frozen=True)
+class ConditionTrials:
+    name: str
+    events: np.ndarray
+    onsets: np.ndarray
+    durations: np.ndarray
+    regressors: list[Regressor]
+    orthogonalise: bool
+
+
+@dataclass
+class Selection:
+    """The conditions that have trials, and the regressors that another participant may have."""
+
+    conditions: list[ConditionTrials] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    # A condition split by an events column may have levels that this participant never shows.
+    open_prefixes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def select_conditions(model: Model, runs: Sequence[Run], events: JoinedEvents) -> Selection:
+    selection = Selection()
+    places = [f"{model.source}, condition {condition.name}" for condition in model.condition]
+    chosen = [
+        _choose(condition, events, place, selection.warnings)
+        for condition, place in zip(model.condition, places, strict=True)
+    ]
+    in_time = _check_times(model, runs, events, chosen, selection.warnings)
+    taken = np.zeros(len(events), dtype=bool)
+    for condition, place, mask in zip(model.condition, places, chosen, strict=True):
+        columns = [events.resolve(name, place) for name in condition.by]
+        if not all(map(events.is_from_table, columns)):
+            selection.open_prefixes.append(f"{condition.name}_")
+        empty = []
+        for name, level in _split(condition.name, columns, events, place):
+            taken |= mask & level
+            trials = _trials(condition, name, np.flatnonzero(mask & level & in_time), events, place)
+            if len(trials.events):
+                selection.conditions.append(trials)
+            else:
+                selection.absent += [regressor.name for regressor in trials.regressors]
+                empty.append(name)
+        if empty:
+            selection.warnings.append(f"No event belongs to {listed(empty)}: dropped.")
+    if not selection.conditions:
+        raise DataError(
+            f"{runs[0].events.source}: no condition of {model.source} selects any event. Check "
+            f"their 'where'; trial_type is {listed(levels(events.own('trial_type')).values())}."
+        )
+    _check_names(selection, model.source)
+    selection.warnings += _unselected(events, taken) + _missing_values(selection)
+    return selection
+
+
+def _choose(
+    condition: Condition, events: JoinedEvents, place: str, warnings: list[str]
+) -> np.ndarray:
+    chosen, possible = np.ones((2, len(events)), dtype=bool)
+    for name, wanted in condition.where.items():
+        column = events.resolve(name, place)
+        same = spelling if column in KEY_COLUMNS else comparable
+        accepted = {same(value) for value in wanted}
+        values = events.values(column)
+        matches = np.array([same(value) in accepted for value in values], dtype=bool)
+        chosen &= matches
+        # Where only the table could tell, an event whose stimulus it lacks may still belong here.
+        possible &= matches | (values.isna().to_numpy() & events.is_from_table(column))
+        if events.is_from_table(column):
+            held = {same(value) for value in events.possible_values(column)}
+            for value in sorted(accepted - held - {MISSING}):
+                note = f"No stimulus has {column} = '{value}'. {suggest(value, sorted(held))}"
+                warnings += [] if note in warnings else [note]
+    named = (*condition.where, *condition.by, *condition.modulators)
+    if any(events.is_from_table(events.resolve(name, place)) for name in named):
+        events.require_stimuli(possible, f"condition {condition.name}")
+    return chosen
+
+
+def _check_times(
+    model: Model,
+    runs: Sequence[Run],
+    events: JoinedEvents,
+    chosen: list[np.ndarray],
+    warnings: list[str],
+) -> np.ndarray:
+    """Refuse used events whose times are wrong, and return which events start within their run."""
+    onsets, durations = (events.own(name).to_numpy(float) for name in ("onset", "duration"))
+    ends = np.array([run.seconds for run in runs])[events.run]
+    used = np.any(chosen, axis=0)
+    timed = np.zeros(len(events), dtype=bool)
+    for condition, mask in zip(model.condition, chosen, strict=True):
+        timed |= mask & (condition.duration is None or condition.start == "offset")
+    late = used & (onsets >= ends)
+    for index, run in enumerate(runs):
+        count, total = (int(mask[events.run == index].sum()) for mask in (late, used))
+        account = f"{count} of {total} events start after the run's end at {run.seconds:g} s"
+        if count > total / 2:
+            raise DataError(
+                f"{run.events.source}: {account}. Are the onsets in milliseconds? "
+                "BIDS wants seconds from the first scan."
+            )
+        if count:
+            warnings.append(f"{run.events.source}: {account}, and are left out.")
+        if not total:
+            warnings.append(f"{run.events.source}: no condition selects any event of this run.")
+    for wrong, cause in (
+        (used & np.isnan(onsets), "has no onset. Give it one, in seconds"),
+        (timed & np.isnan(durations), "has no duration. Give it one, or 0 for an impulse"),
+        (timed & (durations < 0), "has a negative duration. Give it 0 or more seconds"),
+        (timed & (durations > 2 * ends), "lasts far longer than the run. Is that in milliseconds?"),
+    ):
+        for event in np.flatnonzero(wrong)[:1]:
+            raise DataError(f"{events.place(event)}: the event {cause}{'.' * (cause[-1] != '?')}")
+    return ~late
+
+
+def _split(
+    name: str, columns: list[str], events: JoinedEvents, place: str
+) -> list[tuple[str, np.ndarray]]:
+    """A name and a mask of events for each combination of the columns' values."""
+    choices = [levels(events.possible_values(column)) for column in columns]
+    if math.prod(map(len, choices)) > MAX_REGRESSORS:
+        raise UsageError(
+            f"{place}: 'by' makes more than the limit of {MAX_REGRESSORS:,} conditions. "
+            "Split by labels, and list columns of numbers under 'modulators'."
+        )
+    values = [np.array([comparable(v) for v in events.values(column)]) for column in columns]
+    parts = []
+    for combination in itertools.product(*(choice.items() for choice in choices)):
+        mask = np.ones(len(events), dtype=bool)
+        for held, (level, _) in zip(values, combination, strict=True):
+            mask &= held == level
+        parts.append(("_".join([name, *(text for _, text in combination)]), mask))
+    return parts
+
+
+def _trials(
+    condition: Condition, name: str, chosen: np.ndarray, events: JoinedEvents, place: str
+) -> ConditionTrials:
+    onsets, durations = (events.own(c).to_numpy(float)[chosen] for c in ("onset", "duration"))
+    if condition.start == "offset":
+        onsets = onsets + durations
+    if condition.duration is not None:
+        durations = np.full(len(chosen), condition.duration)
+    regressors = [Regressor(name, np.ones(len(chosen)))] if condition.unmodulated else []
+    regressors += [
+        _modulator(f"{name}_{asked}", events.resolve(asked, place), chosen, events, place)
+        for asked in condition.modulators
+    ]
+    return ConditionTrials(name, chosen, onsets, durations, regressors, condition.orthogonalise)
+
+
+def _modulator(
+    name: str, column: str, chosen: np.ndarray, events: JoinedEvents, place: str
+) -> Regressor:
+    values = events.numbers(column, place)[chosen]
+    known = np.isfinite(values)
+    scale, unit = 1.0, f"% signal change per unit of {column}"
+    if events.stimuli and events.is_from_table(column):
+        scale = float(events.stimuli.rows[column].std(ddof=1))
+        unit = f"% signal change per SD of {column}"
+    heights = np.zeros(len(values))
+    # Centring a constant leaves rounding errors, which a fit would take for a feature.
+    if known.any() and scale > 0 and np.ptp(values[known]) > 1e-12 * np.abs(values[known]).max():
+        heights[known] = (values[known] - values[known].mean()) / scale
+    return Regressor(name, heights, column, unit, int((~known).sum()))
+
+
+def _check_names(selection: Selection, source: str) -> None:
+    names = [r.name for condition in selection.conditions for r in condition.regressors]
+    if len(names) > MAX_REGRESSORS:
+        raise UsageError(f"{source}: more than the limit of {MAX_REGRESSORS:,} regressors.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UsageError(f"{source}: two regressors are named {listed(repeated)}. Rename one.")
+
+
+def _unselected(events: JoinedEvents, taken: np.ndarray) -> list[str]:
+    kinds = Counter(spelling(kind) for kind in events.own("trial_type")[~taken])
+    counts = listed(f"{kind}: {count}" for kind, count in sorted(kinds.items()))
+    return [f"No condition selects {kinds.total()} events ({counts})."] if kinds else []
+
+
+def _missing_values(selection: Selection) -> list[str]:
+    return [
+        f"{regressor.column} is n/a on {regressor.missing} of {len(condition.events)} trials of "
+        f"{condition.name}: they stay in the condition, modulated by 0."
+        for condition in selection.conditions
+        for regressor in condition.regressors
+        if regressor.missing
+    ]

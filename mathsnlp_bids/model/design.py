@@ -1,0 +1,168 @@
+"""The design matrix of one participant: events and features in, checked regressors out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mathsnlp_bids.errors import DataError, UsageError, listed
+from mathsnlp_bids.model.components import with_components
+from mathsnlp_bids.model.conditions import ConditionTrials, Regressor, select_conditions
+from mathsnlp_bids.model.contrasts import Contrasts, resolve_contrasts
+from mathsnlp_bids.model.convolution import trial_responses
+from mathsnlp_bids.model.estimability import Identifiability, identify
+from mathsnlp_bids.model.events import JoinedEvents
+from mathsnlp_bids.model.inputs import Run, Stimuli
+from mathsnlp_bids.model.names import file_labels
+from mathsnlp_bids.model.schema import Model
+
+HIGH_INFLATION = 10
+MIN_DEGREES_OF_FREEDOM = 3
+
+
+@dataclass(frozen=True)
+class Design:
+    """A trial is an event with a start and a duration: conditions that overlap share theirs.
+
+    `trials` has the columns run, onset, duration, event and stimulus. A run's regressors of
+    interest are `responses[run] @ heights`, of shapes (scans, trials) and (trials, regressors).
+    """
+
+    model: Model
+    runs: Sequence[Run]
+    events: JoinedEvents
+    trials: pd.DataFrame
+    conditions: list[ConditionTrials]
+    trials_of: dict[str, np.ndarray]
+    responses: list[sparse.csc_array]
+    heights: np.ndarray
+    nuisance: list[pd.DataFrame]
+    checks: Identifiability
+    contrasts: Contrasts
+    variance_shares: dict[str, float]
+    warnings: list[str]
+
+    @property
+    def regressors(self) -> list[Regressor]:
+        return [regressor for condition in self.conditions for regressor in condition.regressors]
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return sum(int(run.kept.sum()) for run in self.runs) - self.checks.rank
+
+    def matrix(self) -> pd.DataFrame:
+        """Every column fitted, a row a scan. A scan that is left out has a column of its own."""
+        names = [regressor.name for regressor in self.regressors]
+        blocks = []
+        for run, responses, nuisance in zip(self.runs, self.responses, self.nuisance, strict=True):
+            flags = {name: np.arange(run.scans) == scan for scan, name in run.left_out.items()}
+            own = nuisance.assign(**flags).astype(float).add_prefix(f"{run.name}_")
+            blocks.append(
+                pd.concat([pd.DataFrame(responses @ self.heights, None, names), own], axis=1)
+            )
+        return pd.concat(blocks, ignore_index=True).fillna(0.0)
+
+
+def build_design(model: Model, runs: Sequence[Run], stimuli: Stimuli | None) -> Design:
+    stimuli, variance_shares = with_components(model, stimuli)
+    events = JoinedEvents([run.events for run in runs], stimuli)
+    selection = select_conditions(model, runs, events)
+    conditions = selection.conditions
+    file_labels((condition.name for condition in conditions), "condition", model.source)
+    trials, trials_of = _distinct_trials(conditions, events)
+    responses = [_run_responses(index, run, trials, model.hrf) for index, run in enumerate(runs)]
+    kept = sparse.vstack([r[run.kept] for r, run in zip(responses, runs, strict=True)]).tocsr()
+    heights = np.hstack([_heights(c, trials_of[c.name], kept) for c in conditions])
+    nuisance = [_nuisance(run, model) for run in runs]
+    checks = identify(
+        [(r @ heights)[run.kept] for r, run in zip(responses, runs, strict=True)],
+        [columns.to_numpy()[run.kept] for columns, run in zip(nuisance, runs, strict=True)],
+    )
+    if kept.shape[0] - checks.rank < MIN_DEGREES_OF_FREEDOM:
+        raise DataError(
+            f"{model.source}: {kept.shape[0]} scans are too few for the design's {checks.rank} "
+            "independent columns. Use fewer confounds or conditions, or a longer high_pass."
+        )
+    contrasts = resolve_contrasts(model, selection, checks)
+    names = [regressor.name for condition in conditions for regressor in condition.regressors]
+    warnings = selection.warnings + _check_warnings(names, checks, contrasts)
+    return Design(
+        model, runs, events, trials, conditions, trials_of, responses, heights, nuisance, checks,
+        contrasts, variance_shares, warnings,
+    )  # fmt: skip
+
+
+def _distinct_trials(
+    conditions: list[ConditionTrials], events: JoinedEvents
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """The trials in order of time, and each condition's rows among them."""
+    timing = np.vstack(
+        [
+            np.column_stack([events.run[c.events], c.onsets, c.durations, c.events])
+            for c in conditions
+        ]
+    )
+    distinct, rows = np.unique(timing, axis=0, return_inverse=True)
+    trials = pd.DataFrame(distinct, columns=["run", "onset", "duration", "event"])
+    trials = trials.astype({"run": int, "event": int})
+    trials["stimulus"] = events.keys.where(events.in_table).to_numpy()[trials["event"]]
+    parts = np.split(rows, np.cumsum([len(condition.events) for condition in conditions])[:-1])
+    return trials, {c.name: part for c, part in zip(conditions, parts, strict=True)}
+
+
+def _run_responses(index: int, run: Run, trials: pd.DataFrame, hrf: str) -> sparse.csc_array:
+    own = trials[trials["run"] == index]
+    responses = trial_responses(run, own["onset"].to_numpy(), own["duration"].to_numpy(), hrf)
+    return sparse.csc_array(responses @ sparse.eye_array(len(trials), format="csr")[own.index])
+
+
+def _heights(condition: ConditionTrials, rows: np.ndarray, kept: sparse.csr_array) -> np.ndarray:
+    """Each trial's weight in the condition's regressors, after any orthogonalisation."""
+    heights = np.zeros((kept.shape[1], len(condition.regressors)))
+    heights[rows] = np.column_stack([regressor.heights for regressor in condition.regressors])
+    if condition.orthogonalise:
+        # Gram-Schmidt on the convolved columns is linear, so it can be applied to the heights.
+        for later in range(1, heights.shape[1]):
+            before = np.linalg.norm(kept @ heights[:, later])
+            for earlier in heights.T[:later]:
+                if (column := kept @ earlier).any():
+                    share = column @ (kept @ heights[:, later]) / (column @ column)
+                    heights[:, later] -= share * earlier
+            if np.linalg.norm(kept @ heights[:, later]) < 1e-8 * before:
+                heights[:, later] = 0
+    return heights
+
+
+def _nuisance(run: Run, model: Model) -> pd.DataFrame:
+    from nilearn.signal import create_cosine_drift
+
+    columns = {"intercept": np.ones(run.scans)}
+    if model.high_pass:
+        if model.high_pass <= 4 * run.repetition_time:
+            raise UsageError(
+                f"{model.source}: high_pass = {model.high_pass:g} would remove the signal. "
+                "It is a period in seconds, such as 128, not a frequency."
+            )
+        drifts = create_cosine_drift(1 / model.high_pass, run.times)[:, :-1]
+        columns |= {f"drift_{number + 1}": drift for number, drift in enumerate(drifts.T)}
+    for name, values in run.confounds.items():
+        columns[f"confound_{name}" if name in columns else str(name)] = values.to_numpy(float)
+    return pd.DataFrame(columns)
+
+
+def _check_warnings(names: list[str], checks: Identifiability, contrasts: Contrasts) -> list[str]:
+    warnings = [
+        f"The contrast {label} is not estimable, and is skipped: {reason}."
+        for label, reason in contrasts.skipped.items()
+    ]
+    pairs = list(zip(names, checks.inflation, strict=True))
+    if tied := [name for name, factor in pairs if np.isinf(factor)]:
+        warnings.append(f"The design is rank deficient: {listed(tied)} cannot be estimated alone.")
+    if high := [f"{n} ({f:.0f})" for n, f in pairs if HIGH_INFLATION < f < np.inf]:
+        warnings.append(
+            f"Variance inflation is above {HIGH_INFLATION}, so these estimates are imprecise: "
+            f"{listed(high)}."
+        )
+    return warnings

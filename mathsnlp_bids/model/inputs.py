@@ -1,0 +1,58 @@
+"""What the design builder is given: plain tables, which remember their files for messages."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+KEY_COLUMNS = ("stimulus_id", "stim_file")
+
+
+@dataclass(frozen=True)
+class Events:
+    """`rows` is indexed by line. `not_numbers` says, for each text column, why it is text."""
+
+    source: str
+    rows: pd.DataFrame
+    not_numbers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stimuli:
+    """A task's stimulus table, indexed by its key, in the keys' order."""
+
+    source: str
+    rows: pd.DataFrame
+    not_numbers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return str(self.rows.index.name)
+
+    def is_numeric(self, column: str) -> bool:
+        return bool(pd.api.types.is_float_dtype(self.rows[column]))
+
+
+@dataclass(frozen=True)
+class Run:
+    """`confounds` has a row a scan; `left_out` maps a flagged scan to the column that flags it."""
+
+    name: str
+    events: Events
+    scans: int
+    repetition_time: float
+    start_time: float = 0.0
+    confounds: pd.DataFrame = field(default_factory=pd.DataFrame)
+    left_out: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def seconds(self) -> float:
+        return self.scans * self.repetition_time
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.start_time + np.arange(self.scans) * self.repetition_time
+
+    @property
+    def kept(self) -> np.ndarray:
+        return ~np.isin(np.arange(self.scans), list(self.left_out))

@@ -1,0 +1,192 @@
+"""The model file's keys, and the messages for a wrong one. docs/model-file.md describes each."""
+
+import tomllib
+import unicodedata
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
+
+from mathsnlp_bids.errors import UsageError, suggest
+from mathsnlp_bids.model.expressions import parse_expression
+from mathsnlp_bids.model.names import file_labels
+
+MAX_REGRESSORS = 2000
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("a name is listed twice")
+    return names
+
+
+def _linear(text: str) -> str:
+    parse_expression(text)
+    return text
+
+
+def _letters_and_digits(name: str) -> str:
+    if not (name.isascii() and name.isalnum() and len(name) <= 60):
+        raise ValueError(f"'{name}' goes into file names: use up to 60 letters and digits only")
+    return name
+
+
+def _plain_values(values: list[Any]) -> list[Any]:
+    if not values or not all(isinstance(value, str | int | float) for value in values):
+        raise ValueError("give a text, a number, true or false, or a list of those")
+    return values
+
+
+def _contrast(value: object) -> object:
+    rows = value if isinstance(value, list) else [value]
+    if not rows or not all(isinstance(row, str) for row in rows):
+        raise ValueError('give an expression such as "A - B", or a list of them for an F test')
+    for row in rows:
+        parse_expression(row)
+    return value
+
+
+Text = Annotated[str, Field(min_length=1)]
+Label = Annotated[str, AfterValidator(_letters_and_digits)]
+Names = Annotated[list[Text], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Values = Annotated[list[Any], BeforeValidator(_as_list), AfterValidator(_plain_values)]
+AnyCase = BeforeValidator(_lower_case)
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> object:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                misplaced = cls is not Model and key in Model.model_fields
+                hint = "Move it above the first [section]." if misplaced else ""
+                raise ValueError(f"unknown key '{key}'. {hint or suggest(key, cls.model_fields)}")
+        return given
+
+
+class Components(_Section):
+    of: Annotated[Names, Field(min_length=1)]
+    n: Annotated[int, Field(ge=1, le=MAX_REGRESSORS)] = 3
+
+
+class Condition(_Section):
+    name: Text
+    where: dict[str, Values] = {}
+    modulators: Names = []
+    orthogonalise: bool = False
+    unmodulated: bool = True
+    by: Names = []
+    start: Annotated[Literal["onset", "offset"], AnyCase] = "onset"
+    duration: Annotated[float, Field(ge=0)] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_regressor(self) -> "Condition":
+        if not self.unmodulated and not self.modulators:
+            raise ValueError("with unmodulated = false, list at least one modulator")
+        return self
+
+
+class Group(_Section):
+    by: Text | None = None
+    compare: dict[Label, Annotated[str, AfterValidator(_linear)]] = {}
+    covariates: Names = []
+    threshold: Annotated[float, Field(gt=0, lt=0.5)] = 0.001
+    cluster_size: Annotated[int, Field(ge=0)] = 10
+    permutations: Annotated[int, Field(ge=0, le=1_000_000)] = 5000
+    tfce: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Group":
+        if self.compare and not self.by:
+            raise ValueError("'compare' needs 'by', the column of participants.tsv with the groups")
+        if self.tfce and not self.permutations:
+            raise ValueError("tfce = true needs permutations above 0")
+        return self
+
+
+class Encoding(_Section):
+    condition: Text
+    features: Annotated[
+        dict[Label, Annotated[Names, Field(min_length=1)]], Field(min_length=1, max_length=50)
+    ]
+
+
+class Model(_Section):
+    name: Label
+    noise: Annotated[Literal["arma", "ols"], AnyCase] = "arma"
+    hrf: Annotated[Literal["spm", "glover"], AnyCase] = "spm"
+    high_pass: Annotated[float, Field(ge=0)] = 128.0
+    smoothing: Annotated[float, Field(ge=0, le=50)] = 0.0
+    confounds: Names = ["trans_?", "rot_?"]
+    stimuli: Annotated[Literal["random", "fixed"], AnyCase] = "random"
+    components: dict[Text, Components] = {}
+    condition: Annotated[
+        list[Condition], BeforeValidator(_as_list), Field(min_length=1, max_length=MAX_REGRESSORS)
+    ]
+    contrasts: dict[Label, Annotated[str | list[str], BeforeValidator(_contrast)]] = {}
+    group: Group = Group()
+    encoding: Encoding | None = None
+
+    _source: str = PrivateAttr("the model")
+
+    @property
+    def source(self) -> str:
+        """Where the model came from, for messages."""
+        return self._source
+
+    def first_level_settings(self) -> dict[str, Any]:
+        """All that a participant's maps depend on. A key added later, at its default, adds none."""
+        return self.model_dump(mode="json", exclude={"group"}, exclude_defaults=True)
+
+
+def parse_model(text: str, source: str) -> Model:
+    try:
+        model = Model.model_validate(tomllib.loads(unicodedata.normalize("NFC", text)))
+    except tomllib.TOMLDecodeError as fault:
+        raise UsageError(
+            f"{source}: not valid TOML: {fault}. Text goes in straight double quotes, numbers "
+            "take a decimal point, and true and false are in lower case."
+        ) from None
+    except RecursionError:
+        raise UsageError(f"{source}: the file is nested too deeply to be a model.") from None
+    except ValidationError as faults:
+        problems = [_describe(dict(fault)) for fault in faults.errors()[:5]]
+        raise UsageError(f"{source}: " + "\n  ".join(problems)) from None
+    model._source = source
+    file_labels((condition.name for condition in model.condition), "condition", source)
+    sets = model.encoding.features if model.encoding else {}
+    file_labels(model.contrasts, "contrast", source)
+    file_labels(sets, "feature set", source)
+    return model
+
+
+def _describe(fault: dict[str, Any]) -> str:
+    path = [part for part in fault["loc"] if part != "[key]"]
+    place = "".join(f" {p + 1}" if isinstance(p, int) else f", {p}" for p in path).lstrip(", ")
+    if fault["type"] == "missing":
+        example = " Add a [[condition]] with a name." if place == "condition" else ""
+        return f"the key '{place}' is required.{example}"
+    if fault["type"] == "value_error":
+        message = str(fault["ctx"]["error"])
+    else:
+        message = f"{fault['msg'].replace('Input', 'the value')}, not {fault['input']!r:.60}"
+    return (f"in {place}: " if place else "") + message + ("" if message[-1] in ".?" else ".")

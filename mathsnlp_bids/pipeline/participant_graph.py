@@ -1,0 +1,59 @@
+"""A participant's graph: a design node a model, one node that reads and fits, and the report."""
+
+from threadpoolctl import threadpool_limits
+
+from mathsnlp_bids.dataset.outputs import locked, report_path
+from mathsnlp_bids.dataset.runs import RunInputs, read_runs
+from mathsnlp_bids.errors import MathsnlpError
+from mathsnlp_bids.files import writing
+from mathsnlp_bids.pipeline.fitting import read_and_fit
+from mathsnlp_bids.pipeline.graph import Graph
+from mathsnlp_bids.pipeline.jobs import Fit, Job, Plan, plan_fit
+from mathsnlp_bids.pipeline.participant_report import write_participant_report
+
+
+def init_participant_wf(
+    job: Job, fits: list[Fit], runs: list[RunInputs], warnings: list[str], found: list[str]
+) -> Graph:
+    """`warnings` are about the inputs; the fit adds to `found` what it finds in the voxels."""
+    assert job.folder
+    graph = Graph("participant_wf", job.folder)
+    designs = [
+        graph.add(f"design_{fit.model.name}", plan_fit, fit.model, runs, job.features.table)
+        for fit in fits
+    ]
+
+    def fit_all(*plans: Plan) -> None:
+        found.extend(read_and_fit(job, runs, warnings, list(zip(fits, plans, strict=True))))
+
+    def report(_: None) -> None:
+        write_participant_report(job.request.output_dir, job.recording.participant)
+
+    graph.add("report", report, takes=[graph.add("fit", fit_all, takes=designs)])
+    return graph
+
+
+def run_participant(job: Job) -> list[str]:
+    """Fit the models that are not up to date, and return the warnings that the voxels gave."""
+    assert job.folder
+    root, found = job.request.output_dir, list[str]()
+    with locked(root, job.owner), threadpool_limits(job.threads):
+        # Another job may have done the work while this one waited.
+        fits = [fit for fit in job.fits() if not fit.is_up_to_date()]
+        runs, warnings = read_runs(job.recording)
+        with writing(job.folder):
+            job.folder.mkdir()
+        # From here on the old results are known to be stale: a kill must not leave them finished.
+        with writing(root):
+            report_path(root, job.owner).unlink(missing_ok=True)
+            for fit in fits:
+                fit.outputs.record.unlink(missing_ok=True)
+        try:
+            init_participant_wf(job, fits, runs, warnings, found).run()
+        except MathsnlpError:
+            for fit in fits:
+                if not fit.is_up_to_date():
+                    fit.outputs.clear()
+            write_participant_report(root, job.recording.participant)
+            raise
+    return found

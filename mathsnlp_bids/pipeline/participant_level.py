@@ -1,0 +1,158 @@
+"""The participant level: find the inputs, check them all, then fit what is not up to date."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from mathsnlp_bids.dataset.finding import find_recordings
+from mathsnlp_bids.dataset.outputs import check_output_folder, describe_outputs, report_path
+from mathsnlp_bids.dataset.rois import read_regions
+from mathsnlp_bids.dataset.runs import read_runs
+from mathsnlp_bids.dataset.stimuli import read_stimuli, stimuli_digest, stimulus_files
+from mathsnlp_bids.errors import MathsnlpError, UsageError, listed
+from mathsnlp_bids.pipeline.graph import work_folder
+from mathsnlp_bids.pipeline.jobs import Features, Fit, Job, Plan, plan_fit
+from mathsnlp_bids.pipeline.needs import memory_needed_mb
+from mathsnlp_bids.pipeline.participant_graph import run_participant
+from mathsnlp_bids.pipeline.request import Failures, Request
+from mathsnlp_bids.pipeline.workers import run_in_workers
+from mathsnlp_bids.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+def find_jobs(request: Request, failures: Failures) -> list[Job]:
+    """A job for each participant and task. No table but the stimulus tables is read yet."""
+    findings = find_recordings(
+        request.bids_dir,
+        request.derivatives,
+        participants=request.participants,
+        filters=request.filters,
+        space=request.space,
+        validate=request.validate,
+    )
+    for warning in findings.warnings:
+        log.warning("%s", warning)
+    for label, fault in findings.failures:
+        failures.add(f"sub-{label}", fault)
+    for run in (run for recording in findings.recordings for run in recording.runs):
+        log.debug(
+            "%s\n  events %s\n  mask %s\n  confounds %s",
+            run.bold,
+            run.events,
+            run.mask,
+            run.confounds,
+        )
+    tasks = {recording.task for recording in findings.recordings}
+    if absent := [task for task in request.tasks if task not in tasks]:
+        log.warning("No run of the task %s is selected.", listed(absent))
+    with_events = {r.task for r in findings.recordings if any(run.events for run in r.runs)}
+    if with_events and not request.tasks and tasks - with_events:
+        log.warning("The task %s has no events: left out.", listed(sorted(tasks - with_events)))
+        tasks = with_events
+    features = {task: read_features(request, task) for task in sorted(tasks)}
+    return [Job(request, r, features[r.task]) for r in findings.recordings if r.task in tasks]
+
+
+def read_features(request: Request, task: str) -> Features:
+    files = stimulus_files(request.bids_dir, request.features, task)
+    if request.features and not files:
+        log.warning("No table of --features serves the task %s: they name other tasks.", task)
+    table = read_stimuli(files)
+    return Features(files, table, stimuli_digest(table))
+
+
+def is_finished(job: Job) -> bool:
+    report = report_path(job.request.output_dir, job.owner)
+    return report.exists() and all(fit.is_up_to_date() for fit in job.fits())
+
+
+def checked_plans(
+    jobs: list[Job], failures: Failures, is_everyone: bool
+) -> Iterator[tuple[Job, list[tuple[Fit, Plan]]]]:
+    """Read every table and header, and build every design. Yield the jobs that pass."""
+    warned: dict[str, list[str]] = {}
+    unseen: dict[tuple[str, str], list[str]] = {}
+    with progress("Checking designs", len(jobs)) as advance:
+        for job in jobs:
+            try:
+                runs, warnings = read_runs(job.recording)
+                plans = [(fit, plan_fit(fit.model, runs, job.features.table)) for fit in job.fits()]
+            except MathsnlpError as fault:
+                failures.add(job.owner, fault)
+                continue
+            finally:
+                advance(1)
+            for fit, plan in plans:
+                warnings += [f"model {fit.model.name}: {text}" for text in plan.design.warnings]
+                for name, message in plan.design.contrasts.unseen.items():
+                    unseen.setdefault((fit.model.name, name), []).append(message)
+            for warning in warnings:
+                warned.setdefault(warning, []).append(job.owner)
+            yield job, plans
+    for warning, owners in warned.items():
+        log.warning("%s: %s", listed(dict.fromkeys(owners), 3), warning)
+    for messages in unseen.values():
+        # A level that nobody in the whole dataset has is a misspelling.
+        if is_everyone and len(messages) == len(jobs):
+            raise UsageError(messages[0])
+
+
+def run_participant_level(request: Request) -> list[Path]:
+    """Return the reports. Faults of single participants are raised once the others are done."""
+    check_output_folder(request.output_dir, [request.bids_dir, request.derivatives])
+    if request.rois:
+        read_regions(request.rois)
+    failures = Failures()
+    jobs = find_jobs(request, failures)
+    due = [job for job in jobs if not is_finished(job)]
+    is_any_finished = len(due) < len(jobs)
+    if is_any_finished:
+        log.info("%d of %d are up to date.", len(jobs) - len(due), len(jobs))
+    checked = checked_plans(
+        due, failures, is_everyone=not (request.participants or is_any_finished)
+    )
+    needs = [(job, memory_needed_mb(job, [plan for _, plan in plans])) for job, plans in checked]
+    if not needs and not is_any_finished:
+        failures.raise_any()
+    for message in failures.messages():
+        log.error("%s", message)
+    links = {"raw": request.bids_dir, "preprocessed": request.derivatives}
+    describe_outputs(request.output_dir, links, request.synthetic)
+    if needs:
+        _run_jobs(request, [job for job, _ in needs], max(mb for _, mb in needs), failures)
+    failures.raise_any(told=True)
+    return sorted({report_path(request.output_dir, job.owner) for job in jobs})
+
+
+def processes_and_threads(request: Request, jobs: int, job_mb: float) -> tuple[int, int]:
+    by_memory = math.floor(request.memory_mb / job_mb)
+    processes = max(1, min(jobs, request.cpus // (request.threads or 1), by_memory))
+    return processes, min(request.threads or request.cpus, request.cpus // processes)
+
+
+def _run_jobs(request: Request, jobs: list[Job], job_mb: float, failures: Failures) -> None:
+    if job_mb > request.memory_mb:
+        log.warning(
+            "A participant needs about %.0f MB, and %d are allowed.", job_mb, request.memory_mb
+        )
+    processes, threads = processes_and_threads(request, len(jobs), job_mb)
+    log.info("Fitting %d, %d at a time (threads each: %d).", len(jobs), processes, threads)
+    with work_folder(request.work_dir, request.output_dir) as folder:
+        placed = [
+            replace(job, threads=threads, folder=folder / str(i)) for i, job in enumerate(jobs)
+        ]
+        with closing(run_in_workers(run_participant, placed, processes)) as ended:
+            for count, (job, result) in enumerate(ended, start=1):
+                if isinstance(result, MathsnlpError):
+                    failures.add(job.owner, result)
+                    log.error("%s: %s", job.owner, result)
+                    continue
+                for warning in result:
+                    log.warning("%s: %s", job.owner, warning)
+                log.info(
+                    "[%d/%d] %s, task %s: done", count, len(jobs), job.owner, job.recording.task
+                )

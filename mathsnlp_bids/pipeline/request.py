@@ -1,0 +1,135 @@
+"""What one call of the BIDS App was asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mathsnlp_bids.dataset.filters import Filters, read_filter_file
+from mathsnlp_bids.dataset.model_files import RequestedModel, load_models
+from mathsnlp_bids.dataset.participants import check_dataset
+from mathsnlp_bids.errors import MathsnlpError, UsageError, listed
+from mathsnlp_bids.resources import available_cpus, available_memory_mb
+
+PathLike = str | Path
+
+
+@dataclass(frozen=True)
+class Request:
+    """Paths are absolute, as nipype changes the working folder; labels have no prefix."""
+
+    bids_dir: Path
+    output_dir: Path
+    derivatives: Path
+    synthetic: bool
+    models: list[RequestedModel]
+    participants: list[str]
+    sessions: list[str]
+    tasks: list[str]
+    file_filters: Filters
+    space: str | None
+    features: list[Path]
+    rois: Path | None
+    validate: bool
+    cpus: int
+    threads: int | None
+    memory_mb: int
+    work_dir: Path | None
+    seed: int
+
+    @property
+    def filters(self) -> list[Filters]:
+        labels = {"session": self.sessions, "task": self.tasks}
+        return [self.file_filters, {name: given for name, given in labels.items() if given}]
+
+
+def make_request(
+    bids_dir: PathLike,
+    output_dir: PathLike,
+    *,
+    participant_label: Sequence[str] = (),
+    session_label: Sequence[str] = (),
+    task_id: Sequence[str] = (),
+    bids_filter_file: PathLike | None = None,
+    derivatives: PathLike | None = None,
+    space: str | None = None,
+    features: Sequence[PathLike] = (),
+    model: Sequence[PathLike] = (),
+    rois: PathLike | None = None,
+    skip_bids_validation: bool = False,
+    nprocs: int | None = None,
+    omp_nthreads: int | None = None,
+    mem_mb: int | None = None,
+    work_dir: PathLike | None = None,
+    random_seed: int = 0,
+) -> Request:
+    """The keywords are the command's options."""
+    bids = _absolute(bids_dir)
+    synthetic = check_dataset(bids)
+    if derivatives and not Path(derivatives).exists():
+        derivatives = str(derivatives).split("=", 1)[-1]
+    return Request(
+        bids_dir=bids,
+        output_dir=_absolute(output_dir),
+        derivatives=_absolute(derivatives or bids / "derivatives/fmriprep"),
+        synthetic=synthetic,
+        models=load_models(_several(model)),
+        participants=_labels(participant_label, "sub"),
+        sessions=_labels(session_label, "ses"),
+        tasks=_labels(task_id, "task"),
+        file_filters=read_filter_file(Path(bids_filter_file)) if bids_filter_file else {},
+        space=space,
+        features=[_absolute(path) for path in _several(features)],
+        rois=_absolute(rois) if rois else None,
+        validate=not skip_bids_validation,
+        cpus=nprocs or available_cpus(),
+        threads=omp_nthreads,
+        memory_mb=mem_mb or available_memory_mb(),
+        work_dir=_absolute(work_dir) if work_dir else None,
+        seed=random_seed,
+    )
+
+
+class Failures:
+    """Faults that stop one participant or model, and let the others go on."""
+
+    def __init__(self) -> None:
+        self.faults: list[tuple[str, MathsnlpError]] = []
+
+    def add(self, who: str, fault: MathsnlpError) -> None:
+        self.faults.append((who, fault))
+
+    def messages(self) -> list[str]:
+        """A fault that many share is told once."""
+        sharing: dict[str, list[str]] = {}
+        for who, fault in self.faults:
+            sharing.setdefault(str(fault), []).append(who)
+        return [f"{listed(dict.fromkeys(who), 3)}: {text}" for text, who in sharing.items()]
+
+    def raise_any(self, told: bool = False) -> None:
+        """End with the first fault's exit code. `told`: the messages were logged as they came."""
+        if not self.faults:
+            return
+        first = self.faults[0][1]
+        if told:
+            who = ", ".join(dict.fromkeys(who for who, _ in self.faults))
+            raise type(first)(f"Failed: {who}. The rest is finished. The first fault was: {first}")
+        raise type(first)("\n".join(self.messages()))
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def _several(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path) else list(dict.fromkeys(given))
+
+
+def _labels(given: Sequence[str], key: str) -> list[str]:
+    labels = [str(label).rstrip("/").removeprefix(f"{key}-") for label in _several(given)]
+    for label in labels:
+        if not (label.isascii() and label.replace("+", "").isalnum()):
+            raise UsageError(
+                f"'{label}' is not a {key}- label. Give letters and digits, with spaces between."
+            )
+    return list(dict.fromkeys(labels))

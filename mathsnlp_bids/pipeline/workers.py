@@ -1,0 +1,129 @@
+"""Jobs in worker processes. A worker that dies fails its own job, and none outlives the parent."""
+
+import logging
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from mathsnlp_bids.errors import MathsnlpError
+from mathsnlp_bids.logs import configure_logging
+
+
+def attempt(function: Callable[[Any], Any], job: Any) -> Any:
+    """The function's result, or else its fault."""
+    try:
+        return function(job)
+    except MathsnlpError as fault:
+        return fault
+    except MemoryError:
+        return MathsnlpError("Memory ran out. Give the job more, or lower --nprocs or --mem-mb.")
+    except Exception:
+        return MathsnlpError(f"An unexpected failure. Please report it:\n{traceback.format_exc()}")
+
+
+def run_in_workers(
+    function: Callable[[Any], Any], jobs: Sequence[Any], processes: int
+) -> Generator[tuple[Any, Any]]:
+    """Yield each job, as it ends, with its result or its fault. One process means this one."""
+    if processes <= 1:
+        for job in jobs:
+            yield job, attempt(function, job)
+        return
+    waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    ended: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
+    for job in jobs:
+        waiting.put(job)
+    workers = [_Worker() for _ in range(processes)]
+
+    def serve(worker: _Worker) -> None:
+        with suppress(queue.Empty):
+            while True:
+                job = waiting.get_nowait()
+                ended.put((job, attempt(lambda own: worker.run(function, own), job)))
+
+    try:
+        for worker in workers:
+            threading.Thread(target=serve, args=[worker], daemon=True).start()
+        for _ in jobs:
+            yield ended.get()
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+class _Worker:
+    """Started when first needed, and again after it dies."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stopped = False
+        self._lock = threading.Lock()
+
+    def run(self, function: Callable[[Any], Any], job: Any) -> Any:
+        with self._lock:
+            if self._stopped:
+                raise MathsnlpError("The run was stopped.")
+            if self._process is None or self._process.poll() is not None:
+                command = [sys.executable, "-P", "-m", __name__]
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+                )
+            process = self._process
+        assert process.stdin and process.stdout
+        try:
+            process.stdin.write(pickle.dumps((function, job)))
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            code = process.wait()
+        end = (
+            f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with code {code}"
+        )
+        raise MathsnlpError(
+            f"Its worker process {end}, most often for lack of memory. Run the command again "
+            "with more memory, or with a lower --nprocs or --mem-mb."
+        )
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._process:
+                self._process.kill()
+                self._process.wait()
+
+
+def _serve_parent() -> None:
+    # Ctrl-C reaches every process of the terminal; the parent then stops its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    results = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    configure_logging(logging.WARNING)
+    jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                jobs.put(pickle.load(sys.stdin.buffer))
+        except EOFError:
+            pass
+        except Exception:
+            traceback.print_exc()
+        # The pipe closes when the parent dies, however it dies.
+        os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        results.write(pickle.dumps(attempt(*jobs.get())))
+        results.flush()
+
+
+if __name__ == "__main__":
+    _serve_parent()

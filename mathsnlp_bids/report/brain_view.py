@@ -1,0 +1,188 @@
+"""Maps drawn over a brain.
+
+A report holds dozens of maps, so they are composed as arrays: one takes a few hundredths of a
+second, where nilearn's plots take about one.
+"""
+
+import io
+import os
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import nibabel as nib
+import numpy as np
+import platformdirs
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from mathsnlp_bids.report.page import data_uri
+
+_MNI_STEP_MM = 1.5
+_MNI_CORNER = (-78.0, -112.0, -72.0)
+_MNI_SHAPE = (105, 128, 106)
+_SLICES = 7
+_ZOOM = 1.25
+_LEGEND_HEIGHT = 34
+
+
+def template_file(space: str) -> Path:
+    """templateflow's image of the space if it is cached, else the one that nilearn ships.
+
+    templateflow is not imported, as that writes thousands of files in the home folder.
+    """
+    home = Path(os.environ.get("TEMPLATEFLOW_HOME") or platformdirs.user_cache_dir("templateflow"))
+    for name in ("res-02_desc-brain_T1w", "res-01_desc-brain_T1w", "res-02_T1w", "res-01_T1w"):
+        path = home / f"tpl-{space}" / f"tpl-{space}_{name}.nii.gz"
+        # Files that were never downloaded are empty.
+        if os.access(path, os.R_OK) and path.stat().st_size:
+            return path
+    shipped = files("nilearn") / "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
+    return Path(str(shipped))
+
+
+def _on_mni_grid(volume: np.ndarray, affine: np.ndarray, order: int, outside: int) -> np.ndarray:
+    display = nib.affines.from_matvec(np.eye(3) * _MNI_STEP_MM, _MNI_CORNER)
+    to_volume = np.linalg.inv(affine) @ display
+    return ndimage.affine_transform(
+        volume, to_volume, output_shape=_MNI_SHAPE, order=order, mode="grid-constant", cval=outside
+    )
+
+
+@cache
+def _template(path: Path) -> np.ndarray:
+    image: Any = nib.load(path)
+    return _grey(_on_mni_grid(np.asarray(image.dataobj, np.float32), image.affine, 1, 0))
+
+
+def _grey(volume: np.ndarray) -> np.ndarray:
+    """From 0 to 1."""
+    lit = volume[volume > 0]
+    return (
+        np.clip(volume / np.percentile(lit[:: 1 + len(lit) // 20_000], 99), 0, 1)
+        if len(lit)
+        else volume
+    )
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(str(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")), 12)
+
+
+class BrainView:
+    """Draws values of a mask's voxels. The left of the brain is on the left.
+
+    In an MNI `space`: a template's slices and two projections. Otherwise: plain slices of
+    `reference`, which has a value a voxel of the mask.
+    """
+
+    def __init__(
+        self, mask: np.ndarray, affine: np.ndarray, space: str | None, reference: np.ndarray | None
+    ) -> None:
+        voxel = np.full(mask.shape, -1, dtype=np.int32)
+        voxel[mask] = np.arange(mask.sum())
+        self._is_mni = space is not None
+        if space is not None:
+            self._voxel = _on_mni_grid(voxel, affine, 0, -1)
+            self._background = _template(template_file(space))
+            self._pixels = np.full(3, _ZOOM)
+        else:
+            upright = nib.as_closest_canonical(nib.Nifti1Image(voxel, affine))
+            self._voxel = np.asarray(upright.dataobj)
+            shade = np.full(mask.sum(), 1.0) if reference is None else _grey(reference)
+            self._background = np.append(shade * 0.75, 0)[self._voxel]
+            sizes = np.linalg.norm(np.asarray(upright.affine)[:3, :3], axis=0)
+            across = max(sizes[:2] * self._voxel.shape[:2])
+            self._pixels = sizes * (160 if self._voxel.shape[2] > 3 else 360) / across
+        filled = np.flatnonzero((self._voxel >= 0).any(axis=(0, 1)))
+        margin = len(filled) // 12
+        filled = filled[margin : len(filled) - margin] if len(filled) else np.zeros(1, int)
+        self._bands = np.array_split(filled, min(_SLICES, len(filled)))
+
+    def map(self, z: np.ndarray, shown: np.ndarray, legend: str) -> str:
+        """The voxels of `z` that are `shown`, as a data URI."""
+        volume = np.append(np.where(shown, z, 0), 0).astype(np.float32)[self._voxel]
+        sizes = np.abs(z[shown]) if shown.any() else np.array([3.0])
+        low, high = float(sizes.min()), max(float(sizes.max()), float(sizes.min()) + 1)
+        panels = []
+        for axis, title in ((0, "side"), (1, "L   back   R")) if self._is_mni else ():
+            most, least = volume.max(axis), volume.min(axis)
+            glass = self._background.mean(axis)
+            grey = 0.62 * np.sqrt(glass / glass.max())
+            panels.append(
+                self._panel(
+                    _paint(grey, np.where(most > -least, most, least), low, high), axis, title
+                )
+            )
+        weight = np.abs(volume).sum(axis=(0, 1))
+        for band in self._bands:
+            k = band[weight[band].argmax()] if weight[band].any() else band[len(band) // 2]
+            panels.append(
+                self._slice(_paint(self._background[..., k] * 0.8, volume[..., k], low, high), k)
+            )
+        return _compose(panels, legend, (low, high) if shown.any() else None)
+
+    def outline(self) -> str:
+        """The mask's edge over the background, as a data URI."""
+        panels = []
+        for k in (band[len(band) // 2] for band in self._bands):
+            inside = self._voxel[..., k] >= 0
+            colours = np.repeat(self._background[..., k, None], 3, axis=2)
+            colours[inside] = 0.8 * colours[inside] + 0.2 * np.array([0.2, 0.9, 0.5])
+            if self._is_mni:
+                colours[inside & ~ndimage.binary_erosion(inside)] = 0.2, 0.9, 0.5
+            panels.append(self._slice(colours, k))
+        return _compose(panels, "The mask, in green", None)
+
+    def _slice(self, colours: np.ndarray, k: int) -> Image.Image:
+        height = f"z = {_MNI_CORNER[2] + k * _MNI_STEP_MM:g}" if self._is_mni else f"slice {k}"
+        return self._panel(colours, 2, f"L   {height}   R")
+
+    def _panel(self, colours: np.ndarray, axis: int, title: str) -> Image.Image:
+        picture = Image.fromarray((np.rot90(colours) * 255).astype(np.uint8))
+        width, height = np.maximum(1, np.delete(self._pixels, axis) * picture.size).astype(int)
+        smooth = Image.Resampling.BILINEAR if self._is_mni else Image.Resampling.NEAREST
+        panel = Image.new("RGB", (max(width, 110) + 2, height + 20))
+        panel.paste(picture.resize((width, height), smooth), ((panel.width - width) // 2, 20))
+        ImageDraw.Draw(panel).text((panel.width / 2, 4), title, "#ccc", _font(), "mt")
+        return panel
+
+
+def _colours(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Red to yellow above 0, and blue to cyan below."""
+    heat = np.clip((np.abs(values) - low) / (high - low), 0, 1)
+    warm = np.stack([0.9 + 0.1 * heat, 0.1 + 0.9 * heat, 0.2 * heat], axis=-1)
+    cold = np.stack([0.1 + 0.2 * heat, 0.3 + 0.7 * heat, np.ones_like(heat)], axis=-1)
+    return np.where(values[..., None] > 0, warm, cold)
+
+
+def _paint(grey: np.ndarray, values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return np.where(values[..., None] != 0, _colours(values, low, high), grey[..., None])
+
+
+def _compose(panels: list[Image.Image], legend: str, span: tuple[float, float] | None) -> str:
+    width = max(sum(panel.width for panel in panels), 460 + int(_font().getlength(legend)))
+    height = max(panel.height for panel in panels)
+    page = Image.new("RGB", (width, height + _LEGEND_HEIGHT))
+    left = (width - sum(panel.width for panel in panels)) // 2
+    for panel in panels:
+        page.paste(panel, (left, 0))
+        left += panel.width
+    draw, line = ImageDraw.Draw(page), height + _LEGEND_HEIGHT // 2
+    draw.text((10, line), legend, "#ddd", _font(), "lm")
+    if span:
+        ramp = np.linspace(*span, 90)
+        for values, start in ((-ramp[::-1], width - 335), (ramp, width - 130)):
+            bar = (_colours(values, *span) * 255).astype(np.uint8)
+            page.paste(Image.fromarray(np.tile(bar, (10, 1, 1))), (start, line - 5))
+            first = f"{'z  ' * int(values[0] < 0)}{values[0]:.1f}".replace("-", "−")
+            draw.text((start - 5, line), first, "#ddd", _font(), "rm")
+            draw.text(
+                (start + 95, line), f"{values[-1]:.1f}".replace("-", "−"), "#ddd", _font(), "lm"
+            )
+    buffer = io.BytesIO()
+    page.save(buffer, "JPEG", quality=88, subsampling=0)
+    return data_uri(buffer.getvalue(), "jpeg")
