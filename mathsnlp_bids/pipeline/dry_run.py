@@ -34,8 +34,8 @@ def describe_participant_level(request: Request) -> Iterator[str]:
 def _describe(job: Job, fit: Fit, plan: Plan) -> Iterator[str]:
     design, model = plan.design, plan.design.model
     state = " (up to date)" if fit.is_up_to_date() else ""
-    yield f"{job.owner}, task {job.recording.task}, {job.recording.space}, "
-        f"model {model.name}{state}"
+    space = job.recording.space
+    yield f"{job.owner}, task {job.recording.task}, {space}, model {model.name}{state}"
     yield (
         f"  {listed(run.name for run in design.runs)}: {sum(run.scans for run in design.runs)} "
         f"scans, rank {design.checks.rank}, {design.degrees_of_freedom} degrees of freedom, "

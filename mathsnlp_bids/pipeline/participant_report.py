@@ -124,7 +124,7 @@ def _coverage(record: ParticipantRecord) -> dict[str, Any]:
         if r.column
     ]
     notes = [
-        f"{column}: {mean:.0%} of a stimulus's words have a vector on average, {least:.0%} at least."
+        f"{column}: {mean:.0%} of a stimulus's words have a vector (at least {least:.0%})."
         for column, (mean, least) in record.word_coverage.items()
     ]
     return {"coverage": rows, "coverage_notes": notes}

@@ -100,7 +100,9 @@ class BrainView:
         filled = np.flatnonzero((self._voxel >= 0).any(axis=(0, 1)))
         margin = len(filled) // 12
         filled = filled[margin : len(filled) - margin] if len(filled) else np.zeros(1, int)
-        self._bands = np.array_split(filled, min(_SLICES, len(filled)))
+        bands = np.array_split(filled, min(_SLICES, len(filled)))
+        # A gap between bands keeps two neighbouring slices from both being shown.
+        self._bands = [band[len(band) // 3 :] for band in bands]
 
     def map(self, z: np.ndarray, shown: np.ndarray, legend: str) -> str:
         """The voxels of `z` that are `shown`, as a data URI."""

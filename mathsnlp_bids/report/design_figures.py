@@ -69,7 +69,7 @@ def motion_figure(
     """Framewise displacement, runs in order, with a mark at each scan that was left out."""
     with figure_style():
         figure = Figure((10.5, 1.8))
-        axes = figure.add_axes((0.06, 0.25, 0.93, 0.7))
+        axes = figure.add_axes((0.06, 0.25, 0.92, 0.7))
         start = 0
         for index, (values, scans) in enumerate(zip(displacements, left_out, strict=True)):
             axes.plot(start + np.arange(len(values)), values, lw=0.8, color=PALETTE[index % 2 * 5])
