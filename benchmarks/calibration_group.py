@@ -109,6 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=500)
     parser.add_argument("--permutations", type=int, default=99)
+    parser.add_argument("--rows", type=int, nargs="+", default=range(1, len(SCENARIOS) + 1))
     options = parser.parse_args()
     sizes = options.studies, options.studies // 5, options.permutations
     checks = len(SCENARIOS) * len(CORRECTIONS)
@@ -116,7 +117,7 @@ def main() -> None:
     print(f"Error (power). Chance allows {bound:.1%} over {checks} checks; * marks more.\n")
     print("| Design |", " | ".join(CORRECTIONS), "| nilearn, voxel |")
     print("|---" * (len(CORRECTIONS) + 2) + "|")
-    for scenario in SCENARIOS:
+    for scenario in (SCENARIOS[row - 1] for row in options.rows):
         found = list(zip(*rates(scenario, our_p, *sizes), strict=True))
         if not scenario.gaps:
             found += zip(*rates(scenario, nilearn_p, *sizes), strict=True)
