@@ -28,7 +28,10 @@ class Regressor:
 
 @dataclass(frozen=True)
 class ConditionTrials:
+    """`written_as` is the model file's name for it, before any `by`."""
+
     name: str
+    written_as: str
     events: np.ndarray
     onsets: np.ndarray
     durations: np.ndarray
@@ -176,7 +179,9 @@ def _trials(
         _modulator(f"{name}_{asked}", events.resolve(asked, place), chosen, events, place)
         for asked in condition.modulators
     ]
-    return ConditionTrials(name, chosen, onsets, durations, regressors, condition.orthogonalise)
+    return ConditionTrials(
+        name, condition.name, chosen, onsets, durations, regressors, condition.orthogonalise
+    )
 
 
 def _modulator(

@@ -41,6 +41,11 @@ class JoinedEvents:
     def __len__(self) -> int:
         return len(self._own)
 
+    @property
+    def columns(self) -> list[str]:
+        own = [name for name in self._own if not find_name(name, self._table.columns)]
+        return [*self._table.columns, *own]
+
     def place(self, event: int) -> str:
         return f"{self._runs[self.run[event]].source}, line {self._line[event]}"
 
@@ -50,13 +55,12 @@ class JoinedEvents:
 
     def resolve(self, name: str, asked_by: str) -> str:
         """The spelling of a column that a model names."""
-        names = [*self._table.columns, *self._own.columns]
         if found := find_name(name, self._table.columns) or find_name(name, self._own.columns):
             return found
         searched = self.stimuli.source if self.stimuli else "a stimulus table (none was found)"
         raise UsageError(
             f"{asked_by}: '{name}' is a column neither of the events nor of {searched}. "
-            + suggest(name, names)
+            + suggest(name, self.columns)
         )
 
     def is_from_table(self, column: str) -> bool:

@@ -8,7 +8,14 @@ import pandas as pd
 
 from mathsnlp_bids.errors import DataError, UsageError, listed, suggest
 from mathsnlp_bids.model.expressions import parse_expression
-from mathsnlp_bids.model.names import MISSING, comparable, file_labels, find_name, levels
+from mathsnlp_bids.model.names import (
+    MISSING,
+    comparable,
+    file_labels,
+    find_name,
+    levels,
+    mostly_numbers,
+)
 from mathsnlp_bids.model.schema import Group
 
 EVERYONE = "all"
@@ -100,7 +107,6 @@ def _covariate(table: Participants, column: str) -> pd.Series:
     values = table.rows[column]
     if pd.api.types.is_float_dtype(values):
         return values
-    # Ages with one "25 years" among them must not turn into an indicator for each age.
-    if values.dropna().str.fullmatch(r"[-+−]?[\d.,]+").mean() > 0.5:
+    if mostly_numbers(values):
         raise DataError(f"{table.not_numbers[column]} (It is a covariate.)")
     return values.map(comparable).where(values.notna())

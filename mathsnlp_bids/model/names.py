@@ -57,6 +57,12 @@ def levels(values: Iterable[object]) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def mostly_numbers(values: pd.Series) -> bool:
+    """Ages with one "25 years" among them are faulty numbers, not a label for each age."""
+    texts = [spelling(value).replace(",", ".") for value in values.dropna()]
+    return 2 * sum(bool(_NUMBER.fullmatch(text)) for text in texts) > len(texts)
+
+
 def file_label(name: str) -> str:
     """The letters and digits of a name, without accents, as BIDS wants them."""
     return re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", name))

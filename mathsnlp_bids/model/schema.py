@@ -20,6 +20,7 @@ from mathsnlp_bids.model.expressions import parse_expression
 from mathsnlp_bids.model.names import file_labels
 
 MAX_REGRESSORS = 2000
+MAX_FEATURE_SETS = 30
 
 
 def _as_list(value: object) -> object:
@@ -126,7 +127,8 @@ class Group(_Section):
 class Encoding(_Section):
     condition: Text
     features: Annotated[
-        dict[Label, Annotated[Names, Field(min_length=1)]], Field(min_length=1, max_length=50)
+        dict[Label, Annotated[Names, Field(min_length=1)]],
+        Field(min_length=1, max_length=MAX_FEATURE_SETS),
     ]
 
 

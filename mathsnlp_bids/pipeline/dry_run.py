@@ -55,3 +55,7 @@ def _describe(job: Job, fit: Fit, plan: Plan) -> Iterator[str]:
         yield "  " + (
             plan.trials.why_dense or f"responses to {len(plan.trials.rows)} single trials"
         )
+    if features := plan.features:
+        for name in features.sets:
+            widths = " + ".join(str(band.shape[1]) for band in features.bands_of(name))
+            yield f"  feature set {name}: {widths} columns, {len(features.rows)} trials"

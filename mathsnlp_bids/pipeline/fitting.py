@@ -9,6 +9,7 @@ from mathsnlp_bids.errors import DataError
 from mathsnlp_bids.glm.first_level import FirstLevelFit, RunDesign, fit_first_level
 from mathsnlp_bids.model.design import Design
 from mathsnlp_bids.model.trials import StimulusTrials
+from mathsnlp_bids.pipeline.encoding_outputs import write_scores
 from mathsnlp_bids.pipeline.jobs import Fit, Job, Plan
 from mathsnlp_bids.pipeline.participant_outputs import ParticipantWriter
 from mathsnlp_bids.pipeline.trial_outputs import write_for_crossed_test, write_responses
@@ -84,6 +85,8 @@ def _fit_and_write(
         writer.extras["why_no_responses"] = plan.trials.why_dense
         if design.model.stimuli == "random":
             write_for_crossed_test(writer, plan.trials, designs, data, result.valid)
+    if plan.features:
+        write_scores(writer, plan.features, result)
     writer.finish(warnings + design.warnings + found)
     return found
 

@@ -31,14 +31,14 @@ def init_group_wf(jobs: list[GroupJob], root: Path, folder: Path) -> Graph:
     finished = []
     for number, job in enumerate(jobs):
         mask = graph.add(f"mask_{number}", _start, job)
-        contrasts = [
+        nodes = [
             graph.add(f"contrast_{number}_{label}", analyse_contrast, job, label, takes=[mask])
             for label in job.contrasts
         ]
-        crossed = graph.add(f"crossed_{number}", analyse_crossed, job, folder, takes=[mask])
-        finished.append(
-            graph.add(f"rois_{number}", _finish, job, takes=[mask, crossed, *contrasts])
-        )
+        nodes.append(graph.add(f"crossed_{number}", analyse_crossed, job, folder, takes=[mask]))
+        if job.members[0].feature_sets:
+            nodes += _encoding_nodes(graph, number, job, mask)
+        finished.append(graph.add(f"rois_{number}", _finish, job, takes=[mask, *nodes]))
     graph.add("report", lambda *_: write_group_report(root), takes=finished)
     return graph
 
@@ -49,11 +49,31 @@ def _start(job: GroupJob) -> Coverage:
     return group_coverage(job)
 
 
-def _finish(
-    job: GroupJob, coverage: Coverage, crossed: CrossedResult, *results: ContrastResult
-) -> None:
-    write_region_tables(job, coverage, crossed, list(results))
-    record = write_group_record(job, coverage, crossed, list(results))
+def _encoding_nodes(graph: Graph, number: int, job: GroupJob, mask: object) -> list[object]:
+    from mathsnlp_bids.pipeline.group_encoding import (
+        analyse_region_scores,
+        analyse_score,
+        score_labels,
+    )
+
+    nodes = [
+        graph.add(f"score_{number}_{label}", analyse_score, job, label, takes=[mask])
+        for label in score_labels(job)
+    ]
+    return [
+        *nodes,
+        graph.add(f"ceiling_{number}", analyse_region_scores, job, graph.folder, takes=[mask]),
+    ]
+
+
+def _finish(job: GroupJob, coverage: Coverage, *parts: ContrastResult | CrossedResult) -> None:
+    results, crossed = [part for part in parts if isinstance(part, ContrastResult)], CrossedResult()
+    for part in parts:
+        if isinstance(part, CrossedResult):
+            crossed.region_p |= part.region_p
+            crossed.why_not |= part.why_not
+    write_region_tables(job, coverage, crossed, results)
+    record = write_group_record(job, coverage, crossed, results)
     for warning in record.warnings[len(job.warnings) :]:
         log.warning("model %s: %s", job.model.name, warning)
 

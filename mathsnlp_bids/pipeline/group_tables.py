@@ -65,7 +65,9 @@ def write_group_record(
 ) -> GroupRecord:
     tests = [test for result in results for test in result.tests]
     for test in tests:
-        test.crossed = (test.group, test.contrast) in crossed.region_p
+        test.crossed = (
+            test.contrast in job.contrasts and (test.group, test.contrast) in crossed.region_p
+        )
         test.why_not_crossed = crossed.why_not.get((test.group, test.contrast))
     warnings = [*job.warnings, *_skipped(job)]
     untested: dict[str, list[str]] = {}

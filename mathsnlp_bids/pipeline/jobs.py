@@ -9,8 +9,11 @@ from mathsnlp_bids.dataset.model_files import RequestedModel
 from mathsnlp_bids.dataset.outputs import Outputs
 from mathsnlp_bids.dataset.records import Analysis, ParticipantRecord
 from mathsnlp_bids.dataset.runs import RunInputs
+from mathsnlp_bids.errors import DataError
+from mathsnlp_bids.glm.folds import why_too_few
 from mathsnlp_bids.model.auto import write_auto_model
 from mathsnlp_bids.model.design import Design, build_design
+from mathsnlp_bids.model.encoding import FeatureSets, feature_sets
 from mathsnlp_bids.model.inputs import Stimuli
 from mathsnlp_bids.model.schema import parse_model
 from mathsnlp_bids.model.trials import StimulusTrials, stimulus_trials
@@ -81,6 +84,7 @@ class Plan:
     design: Design
     text: str
     trials: StimulusTrials | None
+    features: FeatureSets | None
 
 
 def plan_fit(model: RequestedModel, runs: list[RunInputs], stimuli: Stimuli | None) -> Plan:
@@ -91,4 +95,7 @@ def plan_fit(model: RequestedModel, runs: list[RunInputs], stimuli: Stimuli | No
     design = build_design(settings, [run.for_model(settings.confounds) for run in runs], stimuli)
     needs_trials = settings.stimuli == "random" or settings.encoding
     trials = stimulus_trials(design) if needs_trials else None
-    return Plan(replace(design, warnings=design.warnings + notes), text, trials)
+    features = feature_sets(design, trials, settings.encoding) if settings.encoding else None
+    if features and (reason := why_too_few(features.stimuli)):
+        raise DataError(f"{settings.source}, [encoding]: too few trials. {reason}")
+    return Plan(replace(design, warnings=design.warnings + notes), text, trials, features)
