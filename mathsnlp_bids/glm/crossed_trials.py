@@ -22,7 +22,7 @@ class TrialModel:
     """How one participant's trials enter the GLM. It holds no voxels.
 
     A trial's *score* is the product of its regressor with the GLM's residuals: the
-    evidence that it drew more or less than the model expects. Scores exist however dense the trials.
+    evidence that it drew more or less than the model expects. Dense designs have them too.
     """
 
     stimuli: np.ndarray  # (trials,) text
