@@ -138,7 +138,7 @@ def haxby(rng: np.random.Generator, folder: Path, designs: int) -> Iterator[Stud
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--voxels", type=int, default=40_000, help="for each simulated case")
-    parser.add_argument("--designs", type=int, default=30, help="for each real participant")
+    parser.add_argument("--designs", type=int, default=15, help="for each real participant")
     arguments = parser.parse_args()
     print("Per cent of tests, **ours** / nilearn\n")
     print("| Data | t, 0.05 | t, 0.001 | F, 0.05 | F, 0.001 | Power | Power at a true 5% |")

@@ -115,7 +115,7 @@ def _scans(path: Path, image: Any) -> Generator[np.ndarray, None, None]:
                 yield scan
             while stream.read(2**20):  # the checksum is tested at the end of the stream
                 pass
-    except (OSError, EOFError, isal_zlib.error) as fault:
+    except (OSError, EOFError, isal_zlib.error) as fault:  # type: ignore[misc]
         raise DataError(
             f"{path}: the image is truncated or corrupt ({fault}). Copy or make the file again."
         ) from None

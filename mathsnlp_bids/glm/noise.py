@@ -94,6 +94,8 @@ class NoiseChooser:
         sums = np.array([mixing @ model.correlations(mixing.shape[1]) for model in GRID])
         self._marks = _marks(sums.T)
         self._sizes = (self._marks**2).sum(axis=0)
+        if lags < 3:  # one autocorrelation cannot tell two parameters apart
+            self._sizes[[model.theta != 0 and model.first_lag > 0 for model in GRID]] = np.inf
 
     def choose(self, lag_sums: np.ndarray) -> np.ndarray:
         """From the (runs, lags, voxels) sums of least-squares residuals, indices into GRID."""
