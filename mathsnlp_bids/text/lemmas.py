@@ -112,6 +112,8 @@ def _passages(text: str) -> list[str]:
 @lru_cache(maxsize=2**16)
 def _paired(lemma: str, token: str) -> tuple[Lemma, ...]:
     lemmas, words = plain_words(lemma), plain_words(token)
+    if not words:  # spaCy spells out signs, such as "$", which other lemmatisers drop.
+        return ()
     return tuple(map(Lemma, lemmas, words if len(words) == len(lemmas) else lemmas))
 
 

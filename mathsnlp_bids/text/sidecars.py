@@ -37,6 +37,9 @@ def read_sidecar(path: Path, kind: str) -> dict[str, Any]:
             f"{sidecar}: format version {content.get('FormatVersion')} is not known to this "
             f"release, which reads version {FORMAT_VERSION}. Upgrade mathsnlp-bids."
         )
+    lemmatiser = content.get("Lemmatiser", {"Name": "none"})
+    if not isinstance(lemmatiser, dict) or not isinstance(lemmatiser.get("Name"), str):
+        raise DataError(f'{sidecar}: write the lemmatiser as "Lemmatiser": {{"Name": "none"}}.')
     return content
 
 

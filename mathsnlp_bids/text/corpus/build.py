@@ -12,7 +12,7 @@ from typing import Any
 import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from mathsnlp_bids.errors import DataError, MathsnlpError, UsageError, listed
+from mathsnlp_bids.errors import DataError, MathsnlpError, MissingInputError, UsageError, listed
 from mathsnlp_bids.progress import progress
 from mathsnlp_bids.text.corpus import batches
 from mathsnlp_bids.text.corpus.checkpoint import UNFINISHED, Checkpoint, resumable
@@ -32,7 +32,8 @@ def build_from_zim(
     path: Path, folder: Path, selection: batches.Selection, lemmatiser: str, workers: int
 ) -> Counter[str]:
     """Write a corpus for each of the selection's names, and return the counts."""
-    check_text_files([path])
+    if not path.is_file():
+        raise MissingInputError(f"{path}: no such file. Name a ZIM file from Kiwix.")
     with batches.open_archive(path) as archive:
         n_entries, identity = archive.entry_count, str(archive.uuid)
         has_language = "Language" in archive.metadata_keys

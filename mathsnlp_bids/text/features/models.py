@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 
 from mathsnlp_bids.errors import MissingInputError, UsageError, listed
@@ -50,7 +51,7 @@ class LanguageModel:
         start = None if self.is_masked else self.tokenizer.convert_ids_to_tokens(self.start_token)
         return {
             "Model": self.source,
-            "Revision": getattr(self.network.config, "_commit_hash", None),
+            "Revision": _revision(self.source),
             "Architecture": type(self.network).__name__,
             "Scoring": "pseudo-log-likelihood" if self.is_masked else "left to right",
             "StartToken": start,
@@ -116,6 +117,12 @@ def _loading(source: str) -> Iterator[None]:
     finally:
         transformers.logging.set_verbosity(verbosity)
         transformers.logging.enable_progress_bar()
+
+
+def _revision(source: str) -> str | None:
+    """The commit that was loaded, which names its folder in the cache. A user's folder has none."""
+    config = None if Path(source).is_dir() else try_to_load_from_cache(source, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def _is_masked(source: str, config: Any) -> bool:

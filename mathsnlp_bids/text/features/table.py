@@ -84,6 +84,7 @@ def write_features(source: Path, output: Path, request: Request) -> None:
     } | ({"Numerals": request.numerals.absolute().name} if request.numerals else {})
     for part in parts:
         sidecar |= part.descriptions
+    is_rerun = sidecar_of(output).exists()
     with staged_folder(output.parent) as stage:
         staged = stage / output.name
         write_table(staged, table)
@@ -96,7 +97,7 @@ def write_features(source: Path, output: Path, request: Request) -> None:
             write_table(unknown_file_of(staged), _unknown_words(stimuli, embedded))
     with writing(output):
         for file, is_fresh in zip(side_files, (scored, embedded), strict=True):
-            if not is_fresh:
+            if is_rerun and not is_fresh:
                 file.unlink(missing_ok=True)  # It would describe an earlier table.
     print(f"{output}: {len(table):,} stimuli, {table.shape[1] - stimuli.cells.shape[1]:,} features")
 

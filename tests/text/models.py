@@ -1,0 +1,88 @@
+"""Tiny language models with random weights, and the real ones where they are installed."""
+
+import importlib.util
+import os
+
+from tests.needs import missing
+
+_TEXT = [
+    "La dérivée d'une fonction paire est impaire.",
+    "Toute matrice symétrique réelle est diagonalisable, et l'intégrale converge.",
+    "Chaque fromage possède une sauce. Les rivières de la forêt dépendent du port !",
+]
+
+
+def french_spacy_model():
+    if folder := os.environ.get("MATHSNLP_TEST_SPACY_MODEL"):
+        return folder
+    if not importlib.util.find_spec("fr_core_news_md"):
+        missing("fr_core_news_md is not installed, nor named by MATHSNLP_TEST_SPACY_MODEL")
+    return "fr_core_news_md"
+
+
+def downloaded(name):
+    """The name of a model that is in the Hugging Face cache. Tests download nothing."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
+        missing(f"{name} is not in the Hugging Face cache")
+    return name
+
+
+def tiny_causal(folder, context=64):
+    """GPT-2 with byte pieces. As in some real configs, its start token is not the tokenizer's."""
+    import tokenizers
+    import transformers
+
+    pieces = tokenizers.ByteLevelBPETokenizer()
+    pieces.train_from_iterator(_TEXT, 300, 1, False, ["</s>", "<s>"])
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=pieces._tokenizer, bos_token="<s>", eos_token="</s>"
+    )
+    config = transformers.GPT2Config(
+        vocab_size=len(tokenizer),
+        n_positions=context,
+        n_embd=16,
+        n_layer=2,
+        n_head=2,
+        bos_token_id=7,
+        eos_token_id=0,
+        initializer_range=0.3,
+    )
+    return _save(folder, transformers.GPT2LMHeadModel, config, tokenizer)
+
+
+def tiny_masked(folder):
+    """CamemBERT with SentencePiece's marks for spaces, and room for 62 tokens of text."""
+    import tokenizers
+    import transformers
+
+    pieces = tokenizers.SentencePieceBPETokenizer()
+    special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    pieces.train_from_iterator(_TEXT, 90, 1, special, show_progress=False)
+    pieces._tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        "<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
+    )
+    roles = ("bos_token", "pad_token", "eos_token", "unk_token", "mask_token")
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=pieces._tokenizer, **dict(zip(roles, special, strict=True))
+    )
+    config = transformers.CamembertConfig(
+        vocab_size=len(tokenizer),
+        max_position_embeddings=66,
+        hidden_size=16,
+        intermediate_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        initializer_range=0.3,
+    )
+    return _save(folder, transformers.CamembertForMaskedLM, config, tokenizer)
+
+
+def _save(folder, architecture, config, tokenizer):
+    import torch
+
+    torch.manual_seed(0)
+    architecture(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
