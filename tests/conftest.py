@@ -47,3 +47,11 @@ def browser(tmp_path_factory):
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         yield chrome
+
+
+@pytest.fixture
+def study(tmp_path):
+    """One participant of a tiny synthetic study, to alter and run."""
+    from tests.studies import make_study
+
+    return make_study(tmp_path)

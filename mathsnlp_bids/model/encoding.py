@@ -96,9 +96,9 @@ def _band(design: Design, patterns: list[str], chosen: np.ndarray, place: str) -
     numbers, labels = [], []
     for column in dict.fromkeys(columns):
         values = events.values(column)[chosen]
-        if values.isna().any():
+        if len(lacking := events.keys[chosen][values.isna()].unique()):
             raise DataError(
-                f"{place}: '{column}' is n/a for {listed(events.keys[chosen][values.isna()].unique())}. "
+                f"{place}: '{column}' is n/a for {listed(lacking)}. "
                 "Fill it in, or leave those stimuli out of the condition."
             )
         if mostly_numbers(values):
