@@ -44,11 +44,11 @@ def read_answers(
 
 
 def is_synthetic(source: Path) -> bool:
-    """Whether a dataset, or the one that a file lies in, calls itself synthetic in its name."""
+    """Whether a dataset, or the one that a file lies in, was made by `mathsnlp simulate`."""
     for folder in (source.resolve(), *source.resolve().parents):
         description = folder / "dataset_description.json"
         if description.is_file():
-            return "synthetic" in str(read_json(description).get("Name")).casefold()
+            return "mathsnlp simulate" in str(read_json(description).get("GeneratedBy"))
     return False
 
 

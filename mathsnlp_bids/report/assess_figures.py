@@ -1,4 +1,4 @@
-"""The figures of `mathsnlp assess`, as SVG. Call them inside `figure_style()`."""
+"""The figures of `mathsnlp assess`. Call them inside `figure_style()`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _LONGEST_LABEL = 40
 _TRUTH_COLOURS = {"true": PALETTE[0], "false": PALETTE[1], "meaningless": PALETTE[2]}
 
 
-def by_factors(measures: pd.DataFrame, factors: pd.DataFrame) -> bytes:
+def by_factors(measures: pd.DataFrame, factors: pd.DataFrame) -> Figure:
     """A panel a measure: boxes and stimuli along the first factor, coloured by the second."""
     across = factors.iloc[:, 0]
     within = factors.iloc[:, 1] if factors.shape[1] > 1 else None
@@ -27,25 +27,12 @@ def by_factors(measures: pd.DataFrame, factors: pd.DataFrame) -> bytes:
     figure, panels = _grid(measures.shape[1], 1, max(9, 0.3 * len(levels)), 2.8, 0.9, sharex=True)
     jitter = np.random.default_rng(0)
     for axes, (name, values) in zip(panels.flat, measures.items(), strict=True):
-        for rank, shade in enumerate(shades):
-            part = (values if within is None else values[within == shade]).dropna()
-            for level, cell in part.groupby(across, observed=True):
-                place, colour = (
-                    levels.index(level) - 0.4 + (rank + 0.5) * step,
-                    _colour(shade, rank),
-                )
-                line = {"color": colour}
-                axes.boxplot(
-                    cell,
-                    positions=[place],
-                    widths=0.8 * step,
-                    manage_ticks=False,
-                    showfliers=False,
-                    showcaps=False,
-                    boxprops=line,
-                    whiskerprops=line,
-                    medianprops=line | {"linewidth": 2},
-                )
+        for level, part in values.dropna().groupby(across, observed=True):
+            cells = [(None, part)] if within is None else list(part.groupby(within, observed=True))
+            for rank, (shade, cell) in enumerate(cells):
+                place = levels.index(level) + (rank - (len(cells) - 1) / 2) * step
+                colour = _colour(shade, shades.index(shade))
+                _box(axes, cell, place, 0.8 * step, colour)
                 offsets = jitter.uniform(-0.25, 0.25, len(cell)) * step
                 _points(axes, place + offsets, cell, colour, len(values))
         axes.set(ylabel=_short(name), xlim=(-0.5, len(levels) - 0.5))
@@ -57,10 +44,10 @@ def by_factors(measures: pd.DataFrame, factors: pd.DataFrame) -> bytes:
         keys = [Patch(color=_colour(shade, rank)) for rank, shade in enumerate(shades)]
         labels = [_short(shade) for shade in shades]
         figure.legend(keys, labels, title=_short(within.name), loc="outside right upper")
-    return figure_bytes(figure)
+    return figure
 
 
-def distribution(scales: Sequence[pd.Series]) -> bytes:
+def distribution(scales: Sequence[pd.Series]) -> Figure:
     """A histogram and a normal quantile plot of the score on each scale."""
     figure, panels = _grid(len(scales), 2, 4.5, 2.4)
     for (left, right), values in zip(panels, scales, strict=True):
@@ -71,10 +58,10 @@ def distribution(scales: Sequence[pd.Series]) -> bytes:
         _points(right, expected, found, PALETTE[0], len(values))
         right.plot(expected[[0, -1]], intercept + slope * expected[[0, -1]], color="grey", lw=1)
         right.set(xlabel="normal quantile", ylabel=_short(values.name))
-    return figure_bytes(figure)
+    return figure
 
 
-def comparison(measures: Mapping[str, pd.DataFrame]) -> bytes:
+def comparison(measures: Mapping[str, pd.DataFrame]) -> Figure:
     """Each model against the first, a point a stimulus."""
     titles = {
         "tokens_per_word": "tokens a word",
@@ -99,10 +86,23 @@ def comparison(measures: Mapping[str, pd.DataFrame]) -> bytes:
                 # Logarithmic axes write their ticks as formulas, which these figures turn off.
                 axis.set_major_locator(MaxNLocator(4, integer=True))
                 axis.set_major_formatter(FuncFormatter(_power_of_ten))
-    return figure_bytes(figure)
+    return figure
 
 
-def separation(areas: pd.DataFrame) -> bytes:
+def example(words: pd.DataFrame) -> Figure:
+    """One sentence's surprisal word by word, a panel a model."""
+    models = list(words.groupby("model", sort=False))
+    figure, panels = _grid(len(models), 1, 9, 1.6, 0.6, sharex=True, sharey=True)
+    for axes, (model, part) in zip(panels.flat, models, strict=True):
+        bars = axes.bar(range(len(part)), part["surprisal"], color=PALETTE[0])
+        axes.bar_label(bars, [f"{count:g}" for count in part["n_tokens"]])
+        axes.set_xticks(range(len(part)), map(_short, part["word"]), rotation=25, ha="right")
+        axes.set_title(f"{_short(model)} (above each bar: the word's tokens)", loc="left", size=9)
+        axes.set(ylabel="surprisal (nats)", ymargin=0.2)
+    return figure
+
+
+def separation(areas: pd.DataFrame) -> Figure:
     """Each AUC with its interval, a panel a comparison."""
     comparisons = list(areas.groupby(["higher", "lower"], sort=False))
     heights = [len(rows) + 2 for _, rows in comparisons]
@@ -118,10 +118,10 @@ def separation(areas: pd.DataFrame) -> bytes:
         axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
         axes.set_title(f"{_short(higher)} above {_short(lower)}", loc="left")
     panels[-1, 0].set_xlabel("AUC")
-    return figure_bytes(figure)
+    return figure
 
 
-def answers(shares: pd.DataFrame, correlations: pd.DataFrame, score: str) -> bytes:
+def answers(shares: pd.DataFrame, correlations: pd.DataFrame, score: str) -> Figure:
     """The share of 'not true' against the score: a row a group, a column a truth value."""
     groups, truths = (list(correlations[name].unique()) for name in ("group", "truth"))
     figure, panels = _grid(len(groups), len(truths), 3.1, 2.4, sharex=True, sharey=True)
@@ -141,6 +141,12 @@ def answers(shares: pd.DataFrame, correlations: pd.DataFrame, score: str) -> byt
     panels[0, 0].yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel(_short(score), fontsize=9)
     figure.supylabel("people who answered 'not true'", fontsize=9)
+    return figure
+
+
+def as_svg(figure: Figure, synthetic: bool) -> bytes:
+    if synthetic:
+        figure.suptitle("Synthetic data", x=0.01, ha="left", color=PALETTE[3], fontsize=9)
     return figure_bytes(figure)
 
 
@@ -149,6 +155,21 @@ def _grid(
 ) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(columns * width, rows * height + margin), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def _box(axes: Axes, values: pd.Series, place: float, width: float, colour: str) -> None:
+    line = {"color": colour}
+    axes.boxplot(
+        values,
+        positions=[place],
+        widths=width,
+        manage_ticks=False,
+        showfliers=False,
+        showcaps=False,
+        boxprops=line,
+        whiskerprops=line,
+        medianprops=line | {"linewidth": 2},
+    )
 
 
 def _points(axes: Axes, x: Any, y: Any, colour: str, in_all: int) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.stats import gaussian_kde
@@ -43,7 +44,7 @@ def densities(
     shown = words.groupby("theme").head(WORDS_A_THEME)
     for axes, pair in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes, strict=True):
         for theme, part in shown.groupby("theme"):
-            points, colour = part[[f"pc{rank}" for rank in pair]].to_numpy(), _colour(theme)
+            points, colour = _on_plane(part, pair), _colour(theme)
             axes.plot(*points.T, ".", color=colour, markersize=2)
             # Too few words, or words on a line, have no density in the plane.
             if len(points) > 3 and np.linalg.cond(np.cov(points.T)) < 1e8:
@@ -59,9 +60,9 @@ def plane(
     """The most frequent words of each theme on two components."""
     figure = Figure(figsize=(10, 8), layout="constrained")
     axes, shown = figure.subplots(), words.groupby("theme").head(WORDS_A_THEME)
-    points = shown[[f"pc{rank}" for rank in pair]].to_numpy()
+    points = _on_plane(shown, pair)
     colours = [_colour(theme) for theme in shown["theme"]]
-    axes.scatter(*points.T, s=8, c=colours)
+    axes.scatter(points[:, 0], points[:, 1], s=8, c=colours)
     axes.margins(0.07)
     _label_plane(axes, shares, pair)
     _legend(figure, themes)
@@ -82,7 +83,7 @@ def cells(
     axes.set(xlim=(0, 1), ylim=(0, 1))
     axes.set_axis_off()
     _legend(figure, themes)
-    _write_words(axes, drawn[["x", "y"]].to_numpy(), list(drawn["word"]), ["black"] * len(drawn), 7)
+    _write_words(axes, drawn[["x", "y"]].to_numpy(), list(drawn["word"]), ["black"] * len(drawn), 9)
     return figure_bytes(figure)
 
 
@@ -94,9 +95,15 @@ def dendrogram(leaves: pd.DataFrame, places: np.ndarray, heights: np.ndarray) ->
     axes.set(xlabel="Ward's distance", yticks=[])
     axes.spines["left"].set_visible(False)
     for place, leaf in enumerate(leaves.itertuples()):
-        label = f"  {_short(leaf.name, 70)} ({leaf.n_words})"
+        label = f"\u00a0{_short(leaf.name, 70)} ({leaf.n_words})"
         axes.text(0, place, label, va="center", fontsize=8)
     return figure_bytes(figure)
+
+
+def _on_plane(words: pd.DataFrame, pair: tuple[int, int]) -> np.ndarray:
+    """Scores of the centred vectors at length 1, or rare words would crowd the middle."""
+    scores = words[[f"pc{rank}" for rank in pair]]
+    return scores.div(words["radius"], axis=0).fillna(0).to_numpy()
 
 
 def _contours(axes: Axes, points: np.ndarray, colour: str) -> None:
@@ -117,8 +124,8 @@ def _write_words(
     """Put each word on the side of its point where it covers least of the words before it."""
     figure = axes.get_figure(root=True)
     assert figure is not None
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)
     anchors = axes.transData.transform(points) * 72 / figure.dpi
     labels = [_short(word, 30) for word in words]
     halves = np.array([[len(label) * _LETTER_WIDTH * size / 2, size * 0.55] for label in labels])
@@ -141,7 +148,7 @@ def _label_plane(axes: Axes, shares: np.ndarray, pair: tuple[int, int]) -> None:
 
 def _legend(figure: Figure, themes: pd.DataFrame) -> None:
     keys = [Patch(color=_colour(theme)) for theme in themes["theme"]]
-    names = [_short(name, 42) for name in themes["name"]]
+    names = [_short(name, 48) for name in themes["name"]]
     figure.legend(keys, names, loc="outside lower center", ncols=3, fontsize=8)
 
 

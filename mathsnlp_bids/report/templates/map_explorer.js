@@ -85,6 +85,7 @@
 
   function choose(word, cluster) {
     [chosenWord, chosenCluster] = [word, cluster];
+    svg.insertBefore(cluster.cell, drawn[0].dot); // so that no other cell covers its outline
     panel.replaceChildren();
     if (word) add(panel, "h3", word.text);
     add(panel, "h4", `Cluster ${clusters.indexOf(cluster) + 1}: ${cluster.name}`);

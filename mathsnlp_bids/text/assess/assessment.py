@@ -13,8 +13,10 @@ from mathsnlp_bids.report.page import figure_style
 from mathsnlp_bids.report.result_folder import ResultFolder
 from mathsnlp_bids.text.assess import matching, models, people
 from mathsnlp_bids.text.assess.anova import anova, score_anovas
+from mathsnlp_bids.text.assess.example import example_sentence
 from mathsnlp_bids.text.assess.separation import separation
 from mathsnlp_bids.text.assess.stimuli import Stimuli, read_stimuli
+from mathsnlp_bids.text.features.table import surprisals_file_of
 
 TABLES = (
     "anova",
@@ -22,12 +24,22 @@ TABLES = (
     "comparison",
     "correlations",
     "distribution",
+    "example",
     "levels",
     "matching",
     "models",
     "separation",
 )
-FIGURES = ("answers", "comparison", "distribution", "matching", "score", "separation", "tokens")
+FIGURES = (
+    "answers",
+    "comparison",
+    "distribution",
+    "example",
+    "matching",
+    "score",
+    "separation",
+    "tokens",
+)
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +59,7 @@ def assess(
     folder = ResultFolder(output, "assess", TABLES, FIGURES)
     folder.check([features, responses])
     meanings = people.answer_meanings(list(answer_codes))
+    synthetic = any(is_synthetic(path) for path in (features, responses) if path)
     notes: list[str] = []
     stimuli = read_stimuli(features, score, factors, notes)
 
@@ -59,13 +72,14 @@ def assess(
         tables["correlations"] = people.correlations(tables["answers"], notes)
 
     measures = models.model_measures(stimuli)
+    tables["example"] = example_sentence(surprisals_file_of(features), stimuli)
     tables |= _tests(stimuli, measures, notes)
     notes = list(dict.fromkeys(notes))
     for note in notes:
         log.warning("%s", note)
     folder.write(
         tables,
-        _figures(stimuli, measures, tables),
+        _figures(stimuli, measures, tables, synthetic),
         {
             "Features": features.name,
             "Stimuli": len(stimuli.score),
@@ -75,7 +89,7 @@ def assess(
             "AnswerColumn": responses and answer_column,
             "AnswerCodes": list(answer_codes),
             "GroupColumn": group_column,
-            "Synthetic": is_synthetic(features) or bool(responses and is_synthetic(responses)),
+            "Synthetic": synthetic,
             "Warnings": notes,
         },
         title=f"Assessment of {stimuli.score.name}",
@@ -109,7 +123,10 @@ def _tests(
 
 
 def _figures(
-    stimuli: Stimuli, measures: dict[str, pd.DataFrame], tables: dict[str, pd.DataFrame]
+    stimuli: Stimuli,
+    measures: dict[str, pd.DataFrame],
+    tables: dict[str, pd.DataFrame],
+    synthetic: bool,
 ) -> dict[str, bytes]:
     factors = stimuli.factors.loc[:, stimuli.factors.notna().any()]
     with figure_style():
@@ -123,6 +140,8 @@ def _figures(
                     columns=lambda model: models.column_name(model, "tokens_per_word")
                 )
                 figures["tokens"] = draw.by_factors(ratios, factors)
+        if not tables["example"].empty:
+            figures["example"] = draw.example(tables["example"])
         if not tables["comparison"].empty:
             figures["comparison"] = draw.comparison(measures)
         if not tables["separation"].empty:
@@ -131,4 +150,4 @@ def _figures(
             figures["answers"] = draw.answers(
                 tables["answers"], tables["correlations"], str(stimuli.score.name)
             )
-    return figures
+        return {name: draw.as_svg(figure, synthetic) for name, figure in figures.items()}

@@ -92,7 +92,7 @@ def _judgements(
     notes: list[str],
 ) -> pd.DataFrame:
     """The answered trials of the scored stimuli, with a column `not_true`."""
-    strangers = ~answers["stimulus"].isin([*stimuli.score.index, *stimuli.unscored])
+    strangers = ~answers["stimulus"].isin([*stimuli.score.index, *stimuli.left_out])
     named = listed(answers["stimulus"][strangers].unique())
     if strangers.all():
         raise DataError(
@@ -135,8 +135,8 @@ def correlations(shares: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
                 "group": group,
                 "truth": truth,
                 "n_stimuli": len(part),
-                "mean_participants": part["n_participants"].mean(),
-                "mean_not_true": share.mean(),
+                "people": part["n_participants"].mean(),
+                "not_true": share.mean(),
             } | dict.fromkeys(["r", "ci_low", "ci_high", "p", "p_holm", "rho", "p_rho"], np.nan)
             if len(part) >= MIN_STIMULI and score.nunique() > 1 and np.ptp(share) > 1e-12:
                 linear, ranked = stats.pearsonr(score, share), stats.spearmanr(score, share)

@@ -14,6 +14,7 @@ TRUTH_VALUES = ("true", "false", "meaningless")
 # A French spreadsheet saves true and false as VRAI and FAUX.
 TRUTH_SPELLINGS = {value: value for value in TRUTH_VALUES} | {"vrai": "true", "faux": "false"}
 KEYS = ("stimulus_id", "stim_file")
+DEFAULT_FACTORS: Sequence[str] = ("category", "truth")
 MAX_STIMULI = 100_000
 MAX_LEVELS = 40
 MAX_CELLS = 200
@@ -35,7 +36,7 @@ class Stimuli:
     domain: pd.Series | None
     lengths: pd.DataFrame  # n_words and n_characters, where known
     models: dict[str, pd.DataFrame]  # by name; the columns have lost their prefix
-    unscored: list[str]
+    left_out: list[str]
 
     @property
     def meaning(self) -> pd.Series | None:
@@ -60,17 +61,24 @@ def read_stimuli(
     table.check_key(key)
 
     scores = table.numbers(score or _default_score(table, notes))
-    if scores.count() < MIN_STIMULI or scores.nunique() < 2:
+    names = _factor_names(table, factors, str(scores.name), notes)
+    # A row with no label at all is a filler, a practice item or a spreadsheet's total.
+    unlabelled = table.cells[names].isna().all(axis=1) & bool(names)
+    for lacking, rows in (scores.name, scores.isna()), (" or ".join(names), unlabelled):
+        if rows.any():
+            notes.append(
+                f"Stimuli with no {lacking} are left out: {listed(table.cells[key][rows])}."
+            )
+    scores = scores[~unlabelled].dropna()
+    if len(scores) < MIN_STIMULI or scores.nunique() < 2:
         raise DataError(
-            f"{path}: '{scores.name}' must vary, over at least {MIN_STIMULI} stimuli. "
-            "Name another column with --score."
+            f"{path}: '{scores.name}' must vary, over at least {MIN_STIMULI} stimuli that have "
+            "labels. Fill in the table, or name other columns with --score and --factors."
         )
-    unscored = list(table.cells[key][scores.isna()])
-    if unscored:
-        notes.append(f"Stimuli with no {scores.name} are left out: {listed(unscored)}.")
-    table = Table(path, table.cells[scores.notna()])
+    left_out = list(table.cells[key].drop(scores.index))
+    table = Table(path, table.cells.loc[scores.index])
 
-    chosen = _factors(table, factors, str(scores.name), notes)
+    chosen = _factors(table, names, notes)
     truth = next(
         (chosen[name] for name in reversed(chosen.columns) if _is_truth(chosen[name])), None
     )
@@ -85,13 +93,13 @@ def read_stimuli(
     domain = _labels(table, "domain") if "domain" in table.columns else None
     keys = pd.Index(table.cells[key], name=key)
     return Stimuli(
-        score=scores.dropna().set_axis(keys),
+        score=scores.set_axis(keys),
         factors=chosen.set_axis(keys),
         truth=None if truth is None else truth.set_axis(keys),
         domain=None if domain is None else domain.set_axis(keys),
         lengths=_lengths(table).set_axis(keys),
         models={name: model.set_axis(keys) for name, model in _models(table).items()},
-        unscored=unscored,
+        left_out=left_out,
     )
 
 
@@ -122,12 +130,12 @@ def _default_score(table: Table, notes: list[str]) -> str:
     return chosen
 
 
-def _factors(
+def _factor_names(
     table: Table, asked: Sequence[str] | None, score: str, notes: list[str]
-) -> pd.DataFrame:
+) -> list[str]:
     if asked is None:
-        names = [name for name in ("category", "truth") if name in table.columns]
-        if absent := [name for name in ("category", "truth") if name not in names]:
+        names = [name for name in DEFAULT_FACTORS if name in table.columns]
+        if absent := [name for name in DEFAULT_FACTORS if name not in names]:
             notes.append(
                 f"The table has no column {' or '.join(absent)}, so there is no two-way test. "
                 "Name your own columns of labels with --factors."
@@ -136,6 +144,10 @@ def _factors(
         names = [table.column(name) for name in asked]
         if len(names) > 2 or len({*names, score}) <= len(names):
             raise UsageError("--factors takes one or two different columns, other than the score.")
+    return names
+
+
+def _factors(table: Table, names: list[str], notes: list[str]) -> pd.DataFrame:
     factors = pd.DataFrame({name: _labels(table, name) for name in names}, table.cells.index)
     for name in names:
         if len(unlabelled := factors.index[factors[name].isna()]):

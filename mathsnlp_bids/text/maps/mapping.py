@@ -52,6 +52,9 @@ def map_vocabulary(
     log.info("Mapping %s words into %d clusters.", f"{len(vectors.words):,}", n_clusters)
     made = build_map(vectors, n_clusters, seed)
     tables = map_tables(made) | {"missing": pd.DataFrame({"word": absent})}
+    if len(tables["clusters"]) < n_clusters:
+        notes.append(f"The eigenvectors tell apart only {len(tables['clusters'])} clusters.")
+        log.warning("%s", notes[-1])
     folder.write(
         tables,
         _figures(made, tables),

@@ -7,6 +7,7 @@ import numpy as np
 from mathsnlp_bids.errors import DataError, UsageError, listed
 from mathsnlp_bids.tables import read_table
 from mathsnlp_bids.text.vectors import Vectors
+from mathsnlp_bids.text.words import tidy
 
 DEFAULT_WORDS = 1000
 DEFAULT_CLUSTERS = 100
@@ -46,8 +47,8 @@ def select_words(
             named = listed(vectors.words[row] for row in zeros)
             notes.append(f"Words whose vector is all zeros are left out: {named}.")
     else:
-        row_of = {vectors.words[row]: row for row in usable}
-        found = {word: row_of.get(word, row_of.get(word.lower())) for word in words}
+        row_of = {vectors.words[row]: row for row in usable.tolist()}
+        found = {word: _row(word, row_of) for word in words}
         absent = [word for word, row in found.items() if row is None]
         rows = np.array(sorted({row for row in found.values() if row is not None}), dtype=int)
         if absent:
@@ -64,6 +65,12 @@ def select_words(
     counts = None if vectors.counts is None else vectors.counts[rows]
     matrix = vectors.matrix[rows].astype(float)
     return Vectors([vectors.words[row] for row in rows], matrix, counts, vectors.settings), absent
+
+
+def _row(word: str, row_of: dict[str, int]) -> int | None:
+    """The word as typed, else as a corpus spells it: straight apostrophes, then lower case."""
+    spellings = (word, tidy(word), tidy(word).lower())
+    return next((row_of[spelling] for spelling in spellings if spelling in row_of), None)
 
 
 def check_cluster_limit(asked: int | None) -> None:

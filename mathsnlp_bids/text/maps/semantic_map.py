@@ -77,6 +77,7 @@ def map_tables(made: SemanticMap) -> dict[str, pd.DataFrame]:
         "leaf": made.tree.leaves + 1,
         "theme": made.themes + 1,
         **{f"pc{rank}": scores for rank, scores in enumerate(first_scores, 1)},
+        "radius": np.linalg.norm(made.components.scores, axis=1),
         "x": made.layout.positions[:, 0],
         "y": made.layout.positions[:, 1],
     }

@@ -9,9 +9,11 @@ from sklearn.cluster import KMeans
 
 VARIANCE_KEPT = 0.99
 KMEANS_STARTS = 10
-# How much of the informative eigenvalues the negative ones may cancel before they are set aside.
+# With fewer words a dimension than the thesis had, negative eigenvalues are set aside once they
+# cancel this share of the positive ones. Past it, planted clusters merged.
+THESIS_WORDS_A_DIMENSION = 20
 MOST_CANCELLED = 0.05
-_MOST_WORDS_SOLVED_DENSELY = 2500
+_MOST_WORDS_SOLVED_DENSELY = 1500
 
 
 @dataclass(frozen=True)
@@ -23,20 +25,26 @@ class Embedding:
 def spectral_embedding(unit: np.ndarray) -> Embedding:
     """Steps 1 to 6, for vectors of length 1 (words, dimensions).
 
-    Zeroing the diagonal makes negative eigenvalues. Among many words they are negligible; among
+    Zeroing the diagonal makes negative eigenvalues. Among many words they weigh little; among
     few they cancel the total that step 6 divides by (wholly, with no more words than dimensions),
     and the rule would keep the constant eigenvector alone. Then they count for nothing.
     """
     values, vectors = _eigenpairs(unit, by_magnitude=True)
-    informative = values[values > 0].sum() - values.max()
-    ignores_negative = bool(-values[values < 0].sum() > MOST_CANCELLED * informative)
+    cancelled = -values[values < 0].sum() / values[values > 0].sum()
+    is_short = len(unit) < THESIS_WORDS_A_DIMENSION * unit.shape[1]
+    ignores_negative = bool(
+        (is_short and cancelled > MOST_CANCELLED) or (cancelled and _n_kept(values) == 1)
+    )
     if ignores_negative:
         values, vectors = _eigenpairs(unit, by_magnitude=False)
         values = values.clip(min=0)
-    kept = max(2, int(np.argmax(np.cumsum(values) / values.sum() >= VARIANCE_KEPT)) + 1)
-    return Embedding(
-        vectors[:, :kept] / np.linalg.norm(vectors[:, :kept], axis=0), ignores_negative
-    )
+    # The first eigenvector is constant, and alone would leave nothing to cluster.
+    kept = vectors[:, : max(2, _n_kept(values))]
+    return Embedding(kept / np.linalg.norm(kept, axis=0), ignores_negative)
+
+
+def _n_kept(values: np.ndarray) -> int:
+    return int(np.argmax(np.cumsum(values) / values.sum() >= VARIANCE_KEPT)) + 1
 
 
 def _eigenpairs(unit: np.ndarray, by_magnitude: bool) -> tuple[np.ndarray, np.ndarray]:

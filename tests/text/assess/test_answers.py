@@ -34,7 +34,7 @@ def shares(stimuli, saved):
 @pytest.fixture
 def dataset(tmp_path):
     root = tmp_path / "bids"
-    write(root / "dataset_description.json", '{"Name":"Synthetic"}')
+    write(root / "dataset_description.json", '{"Name":"Synthetic_speech"}')
     write(root / "participants.tsv", "participant_id group", "sub-10 novice", "sub-2 expert")
     return root
 
@@ -81,8 +81,7 @@ def test_answers_in_events_go_to_their_participant_group_and_task(shares, datase
     found, notes = shares(dataset, task="a")
     assert found == {("expert", "001"): 0, ("novice", "001"): 1, ("all", "001"): 0.5}
     assert not notes
-    assert is_synthetic(dataset / "participants.tsv")
-    assert not is_synthetic(dataset.parent)
+    assert not is_synthetic(dataset)
 
 
 def test_an_answer_on_its_own_row_goes_to_the_stimulus_before_it(shares, dataset):

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from statsmodels.formula.api import ols
+from statsmodels.stats.anova import anova_lm
 
 from mathsnlp_bids.cli.companion import main
 from mathsnlp_bids.tables import write_table
 from mathsnlp_bids.text.assess import assessment
 from mathsnlp_bids.text.assess.anova import score_anovas
 from mathsnlp_bids.text.assess.stimuli import read_stimuli
+from tests.text.models import downloaded
 
 
 def assess(features, output, *options):
@@ -28,6 +31,9 @@ def results(stimuli, tmp_path_factory):
     rival = {f"small_{name}": stimuli[name] * 2 for name in ("n_tokens", "surprisal_sum")}
     rival |= {"small_surprisal_max": 30 - stimuli["surprisal_max"]}
     write_table(folder / "x_features.tsv", stimuli.assign(**rival))
+    words = [("000", "a", 1, 1), ("000", "b", 2, 2), ("001", "$y^$", 1, 3), ("001", "c", 1, 1)]
+    words = pd.DataFrame(words, columns=["stimulus_id", "word", "n_tokens", "small_n_tokens"])
+    write_table(folder / "x_surprisals.tsv", words.assign(surprisal=1.5, small_surprisal=2.5))
     answers = [
         (person, "novice", key, "false" if score > 8.5 + person / 2 else "true")
         for person in range(6)
@@ -90,6 +96,14 @@ def test_models_are_compared_on_the_same_stimuli(results, stimuli):
     assert [row["mean_difference"], row["share_first_lower"]] == pytest.approx([-ratio, 1])
 
 
+def test_the_example_is_the_sentence_that_the_models_split_most_unlike(results):
+    example = table(results, "example").query("model == 'small'")
+    assert example[["word", "n_tokens", "surprisal"]].to_numpy().tolist() == [
+        ["$y^$", 3, 2.5],
+        ["c", 1, 2.5],
+    ]
+
+
 def test_answers_that_follow_the_score_correlate_with_it(results):
     r = table(results, "correlations").set_index("truth")["r"]
     assert r["true"] > 0.9
@@ -131,7 +145,10 @@ def test_labels_as_spreadsheets_save_them(stimuli, saved):
 def test_gaps_leave_out_only_their_stimuli(stimuli, saved):
     frame, notes = stimuli.copy(), []
     frame.loc[7, "surprisal_max"] = frame.loc[8, "category"] = None
-    anovas = score_anovas(read_stimuli(saved(frame), None, None, notes), notes)
+    frame.loc[72, ["stimulus_id", "surprisal_max"]] = "Total", 900
+    read = read_stimuli(saved(frame), None, None, notes)
+    assert read.left_out == ["007", "Total"]
+    anovas = score_anovas(read, notes)
     assert anovas.groupby("design")["n"].max().to_dict() == {
         "category × truth": 70,
         "truth": 16,
@@ -139,7 +156,7 @@ def test_gaps_leave_out_only_their_stimuli(stimuli, saved):
         "domain": 71,
     }
     assert "no surprisal_max are left out: 007" in notes[0]
-    assert "lines 10 of" in notes[1]
+    assert "lines 10 of" in notes[2]
 
 
 @pytest.mark.parametrize(
@@ -184,3 +201,33 @@ def test_the_designs_of_the_thesis(real_data, saved, name, sizes, categories):
     assert rows["df"].iloc[0] == categories - 1
     left_out = "colourless_green" in " ".join(notes) and "word_list" in " ".join(notes)
     assert left_out == (name == "mathslanguage")
+
+
+def test_a_simulated_study_is_read_and_labelled_synthetic(tmp_path):
+    study, output = tmp_path / "study", tmp_path / "out"
+    size = ["--participants", "2", "--runs", "1", "--voxel-size", "16"]
+    assert main(["simulate", str(study), *size]) == 0
+    features = next(study.glob("derivatives/stimulus-features/*_features.tsv"))
+    assert assess(features, output, "--responses", study) == 0
+    events = pd.concat(pd.read_csv(p, sep="\t", dtype=str) for p in study.rglob("sub-*events.tsv"))
+    events = events.dropna(subset="answer")
+    expected = (events["answer"] != "true").groupby(events["stimulus_id"]).mean()
+    found = table(output, "answers").set_index(["group", "stimulus_id"])["share_not_true"]
+    assert found["all"].to_dict() == pytest.approx(expected.to_dict())
+    assert set(found.index.levels[0]) == {"mathematician", "control", "all"}
+    for name in ("assess.html", "assess_answers.svg"):
+        assert "Synthetic data" in (output / name).read_text()
+
+
+def test_real_sentences_scored_by_a_real_model(real_data, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    frame = pd.read_csv(real_data / "debray-stimuli/combinatorial.tsv", sep="\t", dtype=str)
+    frame = frame[frame["category"].str.startswith("declarative")]
+    source = saved(frame.groupby(["category", "truth"]).head(2), "stimuli.tsv")
+    features, model = tmp_path / "x_features.tsv", downloaded("distilbert/distilgpt2")
+    assert main(["features", str(source), "--lm", f"gpt={model}", "-o", str(features)]) == 0
+    assert assess(features, tmp_path) == 0
+    fit = ols("gpt_surprisal_max ~ category * truth", pd.read_csv(features, sep="\t")).fit()
+    found = table(tmp_path, "anova")["p"][:3]
+    assert sorted(found) == pytest.approx(sorted(anova_lm(fit, typ=2)["PR(>F)"][:3]))
+    assert " ".join(table(tmp_path, "example")["word"]) in set(frame["text"])

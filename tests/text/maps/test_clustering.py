@@ -30,10 +30,10 @@ def as_the_appendix_says(unit):
 
 
 @pytest.mark.parametrize("dense_up_to", [0, 1000])
-@pytest.mark.parametrize("noise", [0.3, 2])
+@pytest.mark.parametrize("noise", [0.1, 2])
 def test_both_solvers_follow_the_appendix(monkeypatch, dense_up_to, noise):
     monkeypatch.setattr(spectral, "_MOST_WORDS_SOLVED_DENSELY", dense_up_to)
-    unit, _ = planted(300, 12, 16, noise)
+    unit, _ = planted(320, 6, 16, noise)
     found, expected = spectral.spectral_embedding(unit), as_the_appendix_says(unit)
     assert not found.ignores_negative
     signs = np.sign((found.coordinates * expected).sum(axis=0))

@@ -12,8 +12,9 @@ from mathsnlp_bids.tables import read_table
 from mathsnlp_bids.text.maps import mapping, selection
 from mathsnlp_bids.text.maps.semantic_map import build_map, map_tables
 from mathsnlp_bids.text.vectors import Vectors, write_vectors
+from tests.text.latex import course_paragraphs
 
-ODD = ["<b>", "$x^$", "</script><!--", "=1+1", "_under", "intégrale", "null", "constructor"]
+ODD = ["<b>", "$x^$", "</script><!--", "=1+1", "_under", "intégrale", "null", "l'un"]
 WORDS = ODD + [f"w{row}" for row in range(len(ODD), 48)]
 PLANTED = np.arange(len(WORDS)) % 4
 
@@ -78,9 +79,9 @@ def test_figures_show_words_as_typed(results, name):
 
 
 def test_a_short_list_with_unknown_words(vectors, tmp_path, capsys):
-    listed = word_list(tmp_path, ["w20", "licorne", "Intégrale", "w9", "w10", "w9", "null"])
+    listed = word_list(tmp_path, ["w20", "licorne", "Intégrale", "w9", "L’un", "w9", "null"])
     assert run_map(vectors, tmp_path, "--words", listed, "--seed", 2**32 - 1) == 0
-    assert list(table(tmp_path, "words")["word"]) == ["intégrale", "null", "w9", "w10", "w20"]
+    assert list(table(tmp_path, "words")["word"]) == ["intégrale", "null", "l'un", "w9", "w20"]
     assert list(table(tmp_path, "missing")["word"]) == ["licorne"]
     messages = capsys.readouterr().err
     assert "1 of the 6 listed words have no vector and are left out: licorne" in messages
@@ -159,3 +160,16 @@ def test_zooming_dragging_and_clicking(page, browser):
     assert page("#selection h3")[0].text == "<b>"
     page("#zoom-reset")[0].click()
     assert cell.rect["width"] == pytest.approx(whole["width"])
+
+
+def test_vectors_trained_on_a_real_course(real_data, tmp_path):
+    corpus, trained = tmp_path / "course.txt", tmp_path / "vectors.txt"
+    corpus.write_text("\n".join(course_paragraphs(real_data)), encoding="utf-8")
+    training = ["--x-max", "10", "--epochs", "40", "--nprocs", "1"]
+    assert main(["glove", str(corpus), "-o", str(trained), *training]) == 0
+    assert run_map(trained, tmp_path, "--clusters", 20) == 0
+    words = table(tmp_path, "words").set_index("word")
+    assert (len(words), words["cluster"].nunique(), words["leaf"].nunique()) == (1000, 20, 20)
+    assert "vectoriel" in set(table(tmp_path, "neighbours").query("word == 'espace'")["neighbour"])
+    # Two unrelated clusterings of 1,000 words would agree within 0.01 of zero.
+    assert table(tmp_path, "agreement")["adjusted_rand"].min() > 0.1
