@@ -52,8 +52,9 @@ def run_stanford(programs: Path, corpus: Path, threads: int) -> tuple[Cost, floa
     steps = [
         f"cd {shlex.quote(str(folder))}",
         f"{tool}/vocab_count -min-count 5 -max-vocab 50000 -verbose 0 < {corpus.name} > vocab",
-        f"{tool}/cooccur -memory 4 -vocab-file vocab -window-size 15 -verbose 0 < {corpus.name} > x",
-        f"{tool}/shuffle -memory 4 -seed 1 -verbose 0 < x > shuffled",
+        f"{tool}/cooccur -memory 4 -vocab-file vocab -window-size 15 -verbose 0 "
+        f"< {corpus.name} > counts",
+        f"{tool}/shuffle -memory 4 -seed 1 -verbose 0 < counts > shuffled",
         f"{tool}/glove -input-file shuffled -vocab-file vocab -vector-size 50 -iter 15 -x-max 100 "
         f"-threads {threads} -seed 1 -binary 0 -save-file theirs",
     ]
@@ -83,9 +84,10 @@ def main() -> None:
         if arguments.stanford:
             theirs, their_loss, cells = run_stanford(arguments.stanford, corpus, arguments.threads)
             print(
-                f"Stanford: {theirs.seconds:.1f} s, {theirs.peak_gb:.2f} GB, loss {their_loss:.6f}, "
-                f"{cells:,} co-occurrences\n"
-                f"{theirs.seconds / ours.seconds:.1f} times as fast; loss {loss / their_loss - 1:+.2%}"
+                f"Stanford: {theirs.seconds:.1f} s, {theirs.peak_gb:.2f} GB, "
+                f"loss {their_loss:.6f}, {cells:,} co-occurrences\n"
+                f"{theirs.seconds / ours.seconds:.1f} times as fast; "
+                f"loss {loss / their_loss - 1:+.2%}"
             )
 
 

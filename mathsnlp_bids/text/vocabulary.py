@@ -121,7 +121,8 @@ def _frequency_figure(words: pd.DataFrame, names: Sequence[str]) -> bytes:
         axes = figure.subplots()
         bars, labels = [], []
         for values, name, colour in zip(logs, names, PALETTE, strict=False):
-            bars.append(axes.hist(values, bins, color=colour, alpha=0.55)[2][0])
+            heights = np.histogram(values, bins)[0]
+            bars.append(axes.stairs(heights, bins, fill=True, color=colour, alpha=0.55))
             facts = (
                 [f"mean {values.mean():.2f}, SD {values.std(ddof=1):.2f}"]
                 if len(values) > 1

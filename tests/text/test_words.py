@@ -49,7 +49,7 @@ def test_lookup_is_crude_and_none_keeps_the_words():
 def test_a_missing_lemmatiser_says_how_to_get_it():
     with pytest.raises(MissingInputError, match="python -m spacy download de_core_news_xx"):
         load_lemmatiser("de_core_news_xx")
-    with pytest.raises(UsageError, match="no lookup table for 'fra'. Did you mean 'fr'"):
+    with pytest.raises(UsageError, match=r"no lookup table for 'fra'\. Did you mean 'fr'"):
         load_lemmatiser("lookup:fra")
 
 

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from mathsnlp_bids.cli.arguments import positive_int
-from mathsnlp_bids.errors import UsageError, listed
+from mathsnlp_bids.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,5 +40,4 @@ def run(arguments: argparse.Namespace) -> None:
     words = write_vocabulary(
         arguments.corpus, arguments.against, output, arguments.top, arguments.min_count
     )
-    print(f"{output}: {listed(words['word'])}")
-    print(f"{output.with_suffix('.png')}: their frequencies in both corpora")
+    print(f"{output}: {len(words):,} words, with their frequencies in {output.stem}.png")

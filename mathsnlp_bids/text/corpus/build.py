@@ -1,15 +1,18 @@
 """Making corpora on all cores, in flat memory."""
 
 import logging
+import os
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import joblib
+import psutil
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from mathsnlp_bids.errors import DataError, MathsnlpError, MissingInputError, UsageError, listed
@@ -124,7 +127,13 @@ def _run(
     """Add, in order, the batches that the checkpoint lacks."""
     if checkpoint.batches_done:
         log.info("Resuming the unfinished work.")
-    parallel = joblib.Parallel(max(workers, 1), return_as="generator", batch_size=1)
+    parallel = joblib.Parallel(
+        max(workers, 1),
+        return_as="generator",
+        batch_size=1,
+        initializer=_end_with,
+        initargs=(os.getpid(),),
+    )
     try:
         with warnings.catch_warnings():
             # joblib remarks on tasks that a stop cancels, and on workers that it renews.
@@ -138,6 +147,17 @@ def _run(
             "A worker was killed, most likely for lack of memory. Run the command again with a "
             "lower --nprocs: it resumes where it stopped."
         ) from None
+
+
+def _end_with(parent: int) -> None:
+    """Make a worker end when its parent is killed; it would otherwise keep its model in memory."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _check_outputs(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> None:

@@ -12,6 +12,11 @@ from mathsnlp_bids.files import MAX_SETTINGS_BYTES, read_text
 BUILT_IN = Path(__file__).with_name("portals.toml")
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
+_WANTED = {
+    "format": "1; a later format needs a later release of mathsnlp-bids",
+    "field": 'a name of plain letters and digits, such as "physics"',
+    "banner": 'one HTML id or class, such as "bandeau-portail"',
+}
 
 
 class Portals(pydantic.BaseModel, extra="forbid", frozen=True):
@@ -40,6 +45,7 @@ def read_portals(path: Path = BUILT_IN) -> Portals:
     try:
         return Portals(**defaults | content)
     except pydantic.ValidationError as fault:
-        first = fault.errors()[0]
-        cause = first["msg"].replace("valid tuple", "list of texts, between [ and ]")
-        raise UsageError(f"{path}: the key '{first['loc'][0]}' is wrong. {cause}.") from None
+        key = str(fault.errors()[0]["loc"][0])
+        state = "wrong" if key in content else "missing"
+        wanted = _WANTED.get(key, 'a list of texts, such as ["one", "another"]')
+        raise UsageError(f"{path}: the key '{key}' is {state}. It must be {wanted}.") from None

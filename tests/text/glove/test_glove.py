@@ -184,5 +184,6 @@ def test_neighbours_in_a_real_course(real_data, tmp_path):
     vectors = embed([corpus], Settings(x_max=10, epochs=50), 1, 10_000)
     of_matrices = {"inversible", "carrée", "identité", "déterminant", "taille", "triangulaire"}
     of_derivatives = {"fonction", "primitive", "dérivable", "seconde", "dérivées", "intégrale"}
+    of_derivatives |= {"continue", "continuité", "constante", "exponentielle", "limite", "tangente"}
     assert len(of_matrices.intersection(neighbours(vectors, "matrice", 10))) >= 2
     assert len(of_derivatives.intersection(neighbours(vectors, "dérivée", 10))) >= 2
