@@ -86,8 +86,9 @@ def main(folder: Path, n_judged: int) -> None:
             "rediscovered": f"{len(found & wanted)} of {len(wanted)}",
             "distinct from the rest": len(found),
         }
+        print(name, rows[name], flush=True)
     print(pd.DataFrame(rows).to_string())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 100)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 50)

@@ -65,12 +65,14 @@ class Analogy:
     def _extend(self, shift: _Shift, notion: Symbol) -> Iterator[_Shift]:
         """Keep the notion, or move it as the earlier ones moved. Two notions never merge."""
         taken = set(shift.replacements.values())
-        if notion not in taken:
-            yield _Shift(shift.cost, shift.replacements | {notion: notion})
         moves = [self.vectors[b] - self.vectors[a] for a, b in shift.replacements.items() if a != b]
         expected = self.vectors[notion] + sum(moves) / max(len(moves), 1)
+        expected /= np.linalg.norm(expected) or 1
+        if notion not in taken:
+            strain = 1 - self.vectors[notion] @ expected if moves else 0
+            yield _Shift(shift.cost + strain, shift.replacements | {notion: notion})
         members, vectors = self._alike[notion.kind, notion.arity]
-        distances = np.maximum(1 - vectors @ expected / (np.linalg.norm(expected) or 1), 0)
+        distances = np.maximum(1 - vectors @ expected, 0)
         nearest = np.argsort(distances, kind="stable")[: NEIGHBOURS + len(taken) + 1]
         for i in [i for i in nearest if members[i] not in {notion, *taken}][:NEIGHBOURS]:
             yield _Shift(shift.cost + distances[i], shift.replacements | {notion: members[i]})

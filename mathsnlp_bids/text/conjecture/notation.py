@@ -1,13 +1,14 @@
 """Formulas as sentences, through a table that users can edit."""
 
+import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from mathsnlp_bids.errors import DataError, suggest
+from mathsnlp_bids.errors import DataError, listed, suggest
 from mathsnlp_bids.tables import read_table
 from mathsnlp_bids.text.conjecture.formulas import (
     CONNECTIVE,
@@ -36,6 +37,8 @@ _LOGIC = {
 _SLOT = re.compile(r"\{(\d+)\}")
 _ENCLOSED_SLOT = re.compile(r"(?:[(\[{⟨]|, )(\{\d+\})(?=[)\]}⟩,])")
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Notation:
@@ -43,6 +46,12 @@ class Notation:
 
     plain: dict[str, str]
     negated: dict[str, str]
+
+    def define(self, symbol: str, plain: str, negated: str | None = None) -> None:
+        self.plain[symbol] = plain
+        self.negated.pop(symbol, None)
+        if negated:
+            self.negated[symbol] = negated
 
     def sentence(self, formula: Node) -> str:
         formula = _readable(formula)
@@ -121,23 +130,34 @@ def _readable(node: Node) -> Node:
 def read_notation(path: Path | None, notions: Iterable[Symbol]) -> Notation:
     """The table for sets, with the user's rows in place of its own."""
     arities = {notion.name: notion.arity for notion in notions} | dict(_LOGIC.values())
-    plain, negated = {}, {}
-    for source in filter(None, (SETS, path)):
-        table = read_table(source, required=("symbol", "notation"), known=("negated",))
-        table.check_key("symbol")
-        for line, row in table.cells.dropna(subset="notation").iterrows():
-            symbol, place = row["symbol"], f"{source}, line {line}"
-            if symbol not in arities:
-                if symbol.startswith("("):
-                    hint = suggest(symbol, dict(_LOGIC.values()))
-                    raise DataError(f"{place}: {symbol} is not a symbol of logic. {hint}")
-                continue
-            negated.pop(symbol, None)
-            for column, templates in (("notation", plain), ("negated", negated)):
-                if pd.notna(template := row.get(column)):
-                    _check_slots(template, symbol, arities[symbol], place)
-                    templates[symbol] = " ".join(template.split())
-    return Notation(plain, negated)
+    notation = Notation({}, {})
+    for _, symbol, templates in _rows(SETS):
+        # Another library may use one of Mizar's names for something else.
+        if arities.get(symbol) == len(_SLOT.findall(templates[0])):
+            notation.define(symbol, *templates)
+    unknown = []
+    for place, symbol, templates in _rows(path) if path else ():
+        if symbol in arities:
+            for template in templates:
+                _check_slots(template, symbol, arities[symbol], place)
+            notation.define(symbol, *templates)
+        elif symbol.startswith("("):
+            hint = suggest(symbol, dict(_LOGIC.values()))
+            raise DataError(f"{place}: {symbol} is not a symbol of logic. {hint}")
+        else:
+            unknown.append(symbol)
+    if unknown:
+        log.warning("%s: these symbols are not in the library: %s.", path, listed(unknown))
+    return notation
+
+
+def _rows(path: Path) -> Iterator[tuple[str, str, list[str]]]:
+    """Each filled row's place, its symbol, and its template with the negated one, if any."""
+    table = read_table(path, required=("symbol", "notation"), known=("negated",))
+    table.check_key("symbol")
+    for line, row in table.cells.dropna(subset="notation").iterrows():
+        templates = row.reindex(["notation", "negated"]).dropna()
+        yield f"{path}, line {line}", row["symbol"], [" ".join(t.split()) for t in templates]
 
 
 def _check_slots(template: str, symbol: str, arity: int, place: str) -> None:

@@ -16,7 +16,7 @@ from mathsnlp_bids.text.conjecture.patterns import pattern
 
 WIDTH = 64
 BATCH = 32
-EPOCHS = 15
+EPOCHS = 10
 MIN_STEPS, MAX_STEPS = 150, 5000
 # One large family, such as the commutative laws, must not outweigh the rest.
 PARTNERS_A_STATEMENT = 6
@@ -59,7 +59,6 @@ class _Network(nn.Module):
         self.symbol_scores = nn.Linear(2 * WIDTH, len(sorts))
         self.sort_scores = nn.Linear(2 * WIDTH, int(sorts.max()) + 1)
         self.copy_score = nn.Linear(2 * WIDTH, 1)
-        nn.init.normal_(self.by_symbol.weight, std=0.1)
 
     def embed(self, ids: Tensor) -> Tensor:
         shown = torch.rand(ids.shape) >= HIDDEN_SHARE * self.training
@@ -88,8 +87,8 @@ class Translator:
             {s for formula in library.sources.values() for s in symbols(formula)}
         )
         self._ids = {symbol: i for i, symbol in enumerate(self._symbols)}
-        # A sort is a notion's kind and arity, any variable, or one symbol of logic.
-        sorts = [s._replace(name="") if s.is_notion or not s.arity else s for s in self._symbols]
+        # All else shares one sort, so what is learnt of one connective serves for the others.
+        sorts = [(s.kind, s.arity) if s.is_notion else None for s in self._symbols]
         numbers = {sort: i for i, sort in enumerate(dict.fromkeys(sorts))}
         with _repeatable(seed):
             self._network = _Network(torch.tensor([numbers[sort] for sort in sorts]))

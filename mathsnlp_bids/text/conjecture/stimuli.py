@@ -68,7 +68,8 @@ def _pairs(table: pd.DataFrame, conjectures: Sequence[Conjecture]) -> list[tuple
         for true, shared in table["pattern"][table["status"] == PROVED].items()
         for false in refuted[shared]
     )
-    pairs, taken = [], set()
+    pairs = []
+    taken: set[int] = set()
     for _, true, false in candidates:
         if not taken & {true, false}:
             pairs.append((true, false))

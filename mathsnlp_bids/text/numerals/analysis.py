@@ -21,7 +21,7 @@ REPORT = "report.html"
 TABLES = ("characters", "npmi", "classes", "terms", "digits", "composition", "order")
 FEW_LONG_NUMERALS = 1000
 # A numeral is taken apart once a piece, so large pieces save work.
-_NUMERAL_PIECE_BYTES = 2**22
+_NUMERAL_PIECE_BYTES = 2**20
 
 log = logging.getLogger(__name__)
 

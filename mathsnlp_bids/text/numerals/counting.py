@@ -1,6 +1,7 @@
 """Counts of characters, and of their pairs and triples, in lowercased text without white space."""
 
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -68,4 +69,6 @@ def count_characters(paths: Sequence[Path]) -> Counts:
 
 
 def _code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le"), dtype="<i4")
+    # One combining mark makes a whole string slow to normalise, so lines go one by one.
+    composed = "\n".join([unicodedata.normalize("NFC", line) for line in text.split("\n")])
+    return np.frombuffer(composed.encode("utf-32-le"), dtype="<i4")

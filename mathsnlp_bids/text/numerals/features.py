@@ -1,7 +1,6 @@
 """The columns that `mathsnlp features --numerals` adds."""
 
 import logging
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def numeral_features(folder: Path, sentences: Sequence[str]) -> tuple[pd.DataFra
     finder = NumeralFinder(distribution.digits)
     rows = []
     for sentence in sentences:
-        numerals = finder.count(unicodedata.normalize("NFC", sentence)).elements()
+        numerals = finder.count(sentence).elements()
         nats = [distribution.information(numeral) for numeral in numerals]
         rows.append((len(nats), float(sum(nats)), max(nats, default=0.0)))
     digits = " ".join(sorted(distribution.digits))

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import unicodedata
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -39,7 +38,7 @@ def check_texts(paths: Sequence[Path]) -> None:
 
 
 def pieces(paths: Sequence[Path], description: str, size: int = PIECE_BYTES) -> Iterator[str]:
-    """The files' text with composed accents. An empty piece marks the end of each file."""
+    """The files' text. An empty piece marks the end of each file."""
     with progress(description, sum(path.stat().st_size for path in paths)) as advance:
         for path in paths:
             rest = ""
@@ -49,15 +48,10 @@ def pieces(paths: Sequence[Path], description: str, size: int = PIECE_BYTES) -> 
                 cut = text.rfind("\n") + 1 or text.rfind(" ") + 1 or len(text)
                 rest = text[cut:]
                 if cut:
-                    yield _composed(text[:cut])
+                    yield text[:cut]
             if rest:
-                yield _composed(rest)
+                yield rest
             yield ""
-
-
-def _composed(text: str) -> str:
-    # One combining mark makes a whole string slow to normalise, so lines go one by one.
-    return "\n".join([unicodedata.normalize("NFC", line) for line in text.split("\n")])
 
 
 def _decoded(path: Path, size: int, advance: Callable[[float], None]) -> Iterator[str]:

@@ -33,7 +33,7 @@ def draw_terms(counts: Counts, classes: Classes, seed: int) -> Terms:
     drawn, kinds = [], []
     for kind, allowed in (("digits", both_digits), ("control", ~both_digits)):
         weights = (pairs * allowed).ravel()
-        if n := min(TERMS_OF_A_KIND, np.count_nonzero(weights)):
+        if n := min(TERMS_OF_A_KIND, int(np.count_nonzero(weights))):
             drawn += list(random.choice(size**2, n, replace=False, p=weights / weights.sum()))
             kinds += [kind] * n
     first, second = np.divmod(np.array(drawn, dtype=int), size)
