@@ -1,4 +1,7 @@
-"""Time and memory of the crossed test at full size, and of the participant's part in it."""
+"""Time and memory of the crossed test at full size, and of the participant's part in it.
+
+Times are processor seconds, so that other work on the machine matters less.
+"""
 
 import sys
 import tempfile
@@ -56,10 +59,10 @@ def participant(features: np.ndarray, rng: np.random.Generator) -> tuple[TrialMo
         RunDesign(block @ z, rng.standard_normal((SCANS, 11)), np.ones(SCANS, dtype=bool))
         for block in trials
     ]
-    start = time.perf_counter()
+    start = time.process_time()
     labels = np.tile(heard.index, 2), np.r_[cell, cell + "Reflection"]
     model = trial_model(designs, trials, *labels, contrasts, autocorrelation=0.3)
-    return model, time.perf_counter() - start
+    return model, time.process_time() - start
 
 
 def group_level(path: Path) -> None:
@@ -83,14 +86,15 @@ def group_level(path: Path) -> None:
         "second": (cells == 1, one_sample.among(cells == 1)),
         "difference": (everyone, GroupDesign(cells, np.array([1.0, -1.0]), none)),
     }
-    start = time.perf_counter()
-    count = sum(maps.tested.all() for _, maps in crossed_tests(models, data, effects, groups))
-    middle = time.perf_counter()
+    start = time.process_time()
+    found = crossed_tests(models, data, effects, groups, threads=2)
+    count = sum(maps.tested.all() for _, maps in found)
+    middle = time.process_time()
     for maps in effects.values():
         for rows, design in groups.values():
             group_test(maps[rows], design)
     print(
-        f"{count} maps: crossed {middle - start:.1f} s, usual {time.perf_counter() - middle:.1f} s"
+        f"{count} maps: crossed {middle - start:.1f} s, usual {time.process_time() - middle:.1f} s"
     )
 
 
@@ -99,7 +103,7 @@ def main() -> None:
         path = Path(folder) / "responses.npy"
         np.save(path, np.random.default_rng(0).standard_normal((VOXELS, TRIALS), dtype=np.float32))
         cost = measure([sys.executable, "-m", "benchmarks.crossed_speed", path])
-    print(f"Whole process: {cost.seconds:.0f} s, {cost.peak_gb:.2f} GB")
+    print(f"Whole process: {cost.seconds:.0f} s by the clock, {cost.peak_gb:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -19,12 +19,14 @@ from mathsnlp_bids.glm.crossed_trials import TrialModel
 from mathsnlp_bids.glm.group import GroupDesign, GroupMaps, group_test, why_untestable
 from mathsnlp_bids.glm.group_fit import estimator, ratio
 from mathsnlp_bids.glm.tails import t_to_z_and_p
+from mathsnlp_bids.threads import Job, run_jobs
 
 MAX_LINKS = 100_000
 MAX_KINDS = 1000
 MAX_LINK_PRODUCTS = 2**25
 
 _VALUES_IN_A_BLOCK = 2**23
+_MOST_THREADS = 8
 
 Groups = Mapping[str, tuple[np.ndarray, GroupDesign]]
 
@@ -45,6 +47,8 @@ def crossed_tests(
     effects: Mapping[str, np.ndarray],
     groups: Groups,
     advance: Callable[[float], None] | None = None,
+    *,
+    threads: int = 1,
 ) -> Iterator[tuple[tuple[str, str], GroupMaps | str]]:
     """Yield ((group, contrast), its maps or why there are none), from one pass over the data.
 
@@ -53,6 +57,7 @@ def crossed_tests(
     effects: for each contrast, the GLM's (participants, voxels), NaN where one lacks the voxel.
     groups: for each test, its participants (row numbers or a mask) and their design.
     advance: takes the number of voxels just done.
+    threads: how many blocks of voxels are read and worked on at once.
 
     For regions, give the means of data and effects over each participant's voxels.
     """
@@ -66,7 +71,8 @@ def crossed_tests(
     needed = np.unique(np.concatenate([test.members for test in tests]))
     products = _Products(items)
     step = max(_VALUES_IN_A_BLOCK // (len(models) * len(items.left)), 1)
-    for start in range(0, voxels, step):
+
+    def measure_block(start: int) -> Job:
         block = slice(start, min(start + step, voxels))
         has = {name: np.isfinite(maps[:, block]) for name, maps in effects.items()}
         present = np.any(list(has.values()), axis=0)
@@ -78,8 +84,9 @@ def crossed_tests(
         for test, found in zip(tests, variances, strict=True):
             sums = _sums(test, has[next(iter(test.terms))], scores, own, products)
             found[:, :, block] = np.array([term.weights for term in test.terms.values()]) @ sums
-        if advance:
-            advance(present.shape[1])
+        yield present.shape[1]
+
+    run_jobs(map(measure_block, range(0, voxels, step)), min(threads, _MOST_THREADS), advance)
     for test, found in zip(tests, variances, strict=True):
         for row, (contrast, term) in enumerate(test.terms.items()):
             usual = group_test(effects[contrast][test.members], test.design)

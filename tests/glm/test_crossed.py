@@ -158,6 +158,13 @@ def test_many_groups_and_contrasts_come_from_one_pass():
     assert "at least 2 participants" in found["first", "minus"]
 
 
+def test_threads_change_nothing(monkeypatch):
+    monkeypatch.setattr(crossed, "_VALUES_IN_A_BLOCK", 500)
+    s, groups = studies_of(SMALL), {"all": (np.arange(8), one_sample(8))}
+    ((_, found),) = crossed_tests(s.models, s.responses, {"c": s.effects}, groups, threads=3)
+    np.testing.assert_array_equal(found.z, s.crossed().z)
+
+
 def test_sampling_the_links_hardly_changes_the_errors(monkeypatch):
     studies = studies_of(replace(SMALL, sentences=400, heard=0.5))
     sampled = studies.crossed()
