@@ -13,7 +13,7 @@ KMEANS_STARTS = 10
 # cancel this share of the positive ones. Past it, planted clusters merged.
 THESIS_WORDS_A_DIMENSION = 20
 MOST_CANCELLED = 0.05
-_MOST_WORDS_SOLVED_DENSELY = 1500
+_MOST_WORDS_SOLVED_DENSELY = 3000
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,18 @@ def spectral_embedding(unit: np.ndarray) -> Embedding:
     few they cancel the total that step 6 divides by (wholly, with no more words than dimensions),
     and the rule would keep the constant eigenvector alone. Then they count for nothing.
     """
-    values, vectors = _eigenpairs(unit, by_magnitude=True)
+    falling, vectors = _eigenpairs(unit)
+    values = falling[np.argsort(-np.abs(falling), kind="stable")][: min(unit.shape)]
     cancelled = -values[values < 0].sum() / values[values > 0].sum()
     is_short = len(unit) < THESIS_WORDS_A_DIMENSION * unit.shape[1]
     ignores_negative = bool(
         (is_short and cancelled > MOST_CANCELLED) or (cancelled and _n_kept(values) == 1)
     )
     if ignores_negative:
-        values, vectors = _eigenpairs(unit, by_magnitude=False)
-        values = values.clip(min=0)
+        values = falling[: min(unit.shape)].clip(min=0)
     # The first eigenvector is constant, and alone would leave nothing to cluster.
-    kept = vectors[:, : max(2, _n_kept(values))]
+    n_positive = int((values[: _n_kept(values)] > 0).sum())
+    kept = vectors[:, : max(2, n_positive)]
     return Embedding(kept / np.linalg.norm(kept, axis=0), ignores_negative)
 
 
@@ -47,14 +48,16 @@ def _n_kept(values: np.ndarray) -> int:
     return int(np.argmax(np.cumsum(values) / values.sum() >= VARIANCE_KEPT)) + 1
 
 
-def _eigenpairs(unit: np.ndarray, by_magnitude: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The leading eigenvalues and right eigenvectors of the row-normalised similarities.
+def _eigenpairs(unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row-normalised similarities' eigenvalues, falling, and leading right eigenvectors.
 
     With W = (cosines + 1) / 2 - I and D its row sums, D⁻¹W is similar to the symmetric D^-½ W D^-½,
     which is a diagonal plus a product of thin factors: a long list never needs the square matrix.
     """
-    n_words, wanted = len(unit), min(unit.shape)
+    n_words = len(unit)
     factor = np.column_stack([unit, np.ones(n_words)]) / np.sqrt(2)
+    # W has a positive eigenvalue for each singular value above 1, and rescaling keeps the signs.
+    n_leading = max(2, int((linalg.svdvals(factor) > 1).sum()))
     degrees = factor @ factor.sum(axis=0) - 1
     factor /= np.sqrt(degrees)[:, None]
     if n_words <= _MOST_WORDS_SOLVED_DENSELY:
@@ -68,11 +71,11 @@ def _eigenpairs(unit: np.ndarray, by_magnitude: bool) -> tuple[np.ndarray, np.nd
             dtype=float,
         )
         start = np.random.default_rng(0).normal(size=n_words)
-        values, vectors = eigsh(
-            operator, wanted, which="LM" if by_magnitude else "LA", v0=start, tol=1e-8
-        )
-    order = np.argsort(-np.abs(values) if by_magnitude else -values, kind="stable")[:wanted]
-    return values[order], vectors[:, order] / np.sqrt(degrees)[:, None]
+        values, vectors = eigsh(operator, n_leading, which="LA", v0=start, tol=1e-8)
+        # The negative ones only enter step 6's total. They lie too close together to converge,
+        # and interlace with the diagonal, whose entries therefore stand in for them.
+        values = np.concatenate([np.sort(-1 / degrees)[:-n_leading], values])
+    return values[::-1], vectors[:, ::-1][:, :n_leading] / np.sqrt(degrees)[:, None]
 
 
 def k_means(coordinates: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:

@@ -102,3 +102,11 @@ def test_neighbours_are_the_largest_cosines():
 def test_overlaps_worked_on_paper():
     found = best_overlaps(np.array([0, 0, 0, 1, 1, 2]), np.array([5, 5, 4, 4, 4, 3]))
     assert found == pytest.approx([2 / 3, 2 / 3, 1])
+
+
+@pytest.mark.parametrize("dense_up_to", [0, 1000])
+def test_a_short_list_keeps_an_eigenvector_a_planted_cluster(monkeypatch, dense_up_to):
+    monkeypatch.setattr(spectral, "_MOST_WORDS_SOLVED_DENSELY", dense_up_to)
+    found = spectral.spectral_embedding(planted(120, 6, 40, 0.2)[0])
+    assert found.ignores_negative
+    assert found.coordinates.shape == (120, 6)
