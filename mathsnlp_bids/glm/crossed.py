@@ -206,6 +206,8 @@ def _widen(usual: GroupMaps, across: np.ndarray, both: np.ndarray, item_dof: flo
     dof = np.maximum(ratio(variance**2, spread), np.minimum(usual_dof, item_dof))
     t = ratio(usual.effect, np.sqrt(variance))
     z, p = t_to_z_and_p(t, dof)
+    # More degrees of freedom must not make a claim about new stimuli easier than one about these.
+    z, p = np.where(np.abs(z) > np.abs(usual.z), [usual.z, usual.p], [z, p])
     return replace(
         usual,
         variance=variance,

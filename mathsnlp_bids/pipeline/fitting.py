@@ -84,7 +84,7 @@ def _fit_and_write(
     if plan.trials:
         writer.extras["why_no_responses"] = plan.trials.why_dense
         if design.model.stimuli == "random":
-            write_for_crossed_test(writer, plan.trials, designs, data, result.valid)
+            write_for_crossed_test(writer, plan.trials, designs, data, result)
     if plan.features:
         write_scores(writer, plan.features, result)
     writer.finish(warnings + design.warnings + found)

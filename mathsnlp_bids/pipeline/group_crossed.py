@@ -62,7 +62,10 @@ def analyse_crossed(job: GroupJob, folder: Path, coverage: Coverage) -> CrossedR
             n: coverage.read(effect_files(job, n))[able] for n in labels[start : start + batch]
         }
         with progress("Testing with stimuli as a sample", int(coverage.mask.sum())) as advance:
-            for test_key, maps in crossed_tests(models, stored, effects, groups, advance):
+            tests = crossed_tests(
+                models, stored, effects, groups, advance, threads=job.request.cpus
+            )
+            for test_key, maps in tests:
                 if isinstance(maps, str):
                     result.why_not[test_key] = maps
                 else:

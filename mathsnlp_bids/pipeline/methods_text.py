@@ -10,7 +10,8 @@ from mathsnlp_bids.pipeline.participant_report import ORTHOGONALISED
 _NOISE = {
     "ols": "ordinary least squares",
     "arma": "generalised least squares, under an ARMA(1,1) noise model estimated for each voxel "
-    "and applied run by run",
+    "and applied run by run; standard errors were measured from each run's whitened residuals, "
+    "with Satterthwaite's degrees of freedom",
 }
 
 
@@ -82,9 +83,12 @@ def _group_level(record: GroupRecord, model: Model) -> str:
         f"tables list those of at least {group.cluster_size} voxels.",
         group.permutations
         and f"Family-wise p-values of voxels, cluster extent{', TFCE' * group.tfce} and cluster "
-        f"mass cover both tails, and come from {group.permutations:,} sign flips or "
-        f"permutations{exact}{', after Freedman and Lane' * bool(group.covariates)} "
+        f"mass cover both tails, and come from {group.permutations:,} sign flips{exact}"
+        f"{', after Freedman and Lane' * bool(group.covariates)} "
         f"(seed {record.seed}).",
+        group.permutations
+        and group.compare
+        and "Comparisons were also tested by permuting labels, and the larger p was kept.",
         "The false discovery rate was controlled over both tails (Benjamini-Hochberg).",
         any(test.crossed for test in tested)
         and "To generalise beyond these stimuli, contrasts were also tested with participants and "

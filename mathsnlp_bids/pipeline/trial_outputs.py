@@ -45,9 +45,9 @@ def write_for_crossed_test(
     trials: StimulusTrials,
     runs: list[RunDesign],
     data: list[np.ndarray],
-    valid: np.ndarray,
+    result: FirstLevelFit,
 ) -> None:
-    design = writer.plan.design
+    design, valid = writer.plan.design, result.valid
     names = [c.name for c in design.conditions for _ in c.regressors]
     with_stimuli = np.isin(names, list(trials.conditions))
     contrasts = {
@@ -57,7 +57,10 @@ def write_for_crossed_test(
     }
     is_dense = trials.why_dense is not None
     keys = stimulus_keys(design, trials, writer.job.owner)
-    model = trial_model(runs, trials.regressors, keys, trials.kinds, contrasts, dense=is_dense)
+    lag = result.noise_summary.get("median_lag1_autocorrelation", 0.0)
+    model = trial_model(
+        runs, trials.regressors, keys, trials.kinds, contrasts, autocorrelation=lag, dense=is_dense
+    )
     if is_dense:
         if reason := why_too_large(model, int(valid.sum())):
             writer.extras["why_not_crossed"] = reason

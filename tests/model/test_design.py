@@ -99,7 +99,7 @@ def test_a_reflection_period_starts_at_the_events_end():
 
 
 def test_runs_share_regressors_but_no_drift_and_no_response():
-    late = run_of(onset=ONSETS + 30)
+    late = run_of(onset=ONSETS + 26)
     matrix = design_of(runs=[late, run_of("run-2", onset=ONSETS + 20)]).matrix()
     assert matrix["S"][129] > 0.3
     assert not matrix["S"][130:140].any()

@@ -79,6 +79,9 @@ def test_haxby(real_data, tmp_path):
     sidecar = stem.with_name(f"{stem.name}objects_contrast-houseVsFace_stat-t_statmap.json")
     assert json.loads(sidecar.read_text())["DegreesOfFreedom"] == 1312
     house, face = (
-        volume(f"{stem}auto_contrast-{c}_stat-z_statmap.nii.gz") for c in ("house", "face")
+        volume(f"{stem}auto_contrast-{name}_stat-effect_statmap.nii.gz")
+        for name in ("house", "face")
     )
-    assert house[14, 15, 0] > 5 > face[14, 15, 0]
+    clear = np.abs(t) > 6
+    assert clear.any()
+    np.testing.assert_array_equal(np.sign(house - face)[clear], np.sign(t)[clear])

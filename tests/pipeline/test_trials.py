@@ -115,7 +115,7 @@ def test_the_set_that_made_the_data_wins_where_it_was_planted(tmp_path):
         ('["category"]', '["both"]', 64, "includes itself"),
         ('condition = "Sentence"', 'condition = "Sentance"', 64, "Did you mean 'Sentence'"),
         ("cells", "listening", 64, "would both be"),
-        ('trial_type = "sentence"', 'category = "algebra"', 65, "too few trials"),
+        ('trial_type = "sentence"', 'stimulus_id = ["s00", "s01", "s02"]', 65, "too few trials"),
         ("siz*", "gaps", 65, "'gaps' is n/a for s03"),
     ],
 )
