@@ -26,6 +26,9 @@ _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([,.' ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_WORD = re.compile(r"[^\W\d_]")
+_MISSING_CELLS = {"", MISSING, "N/A", "N/a", "n/A"}
+_TOTAL = re.compile(r"(grand )?totals?( général)?:?", re.IGNORECASE)
 _FORMULA_START = re.compile(r"'*[=+\-@]")
 
 _Row = tuple[int, list[str]]
@@ -57,12 +60,13 @@ class Table:
         texts = cells.to_numpy(dtype=object)
         try:
             values = texts.astype(float)
-            joined = "".join(cells.dropna().to_numpy(dtype=object))
-            plain = not (np.isinf(values).any() or "_" in joined or self._has_decimal_commas)
+            is_odd = np.isinf(values).any() or "_" in "".join(texts[~np.isnan(values)])
         except ValueError:
-            plain = False
-        if not plain:
-            values = np.array([self._number(text, line, name) for line, text in cells.items()])
+            is_odd = True
+        if is_odd or self._decimal_marks == {","}:
+            # The column's own numbers tell which mark is decimal, or else the whole table's.
+            commas = (_plain_decimal_marks(texts) or self._decimal_marks) == {","}
+            values = np.array([self._number(c, line, name, commas) for line, c in cells.items()])
         return pd.Series(values, index=cells.index, name=cells.name, dtype=float)
 
     def typed(self, text: Iterable[str] = ()) -> pd.DataFrame:
@@ -106,25 +110,16 @@ class Table:
             )
 
     @cached_property
-    def _has_decimal_commas(self) -> bool:
-        """Whether commas, and only commas, are plainly the decimal mark somewhere in the table."""
-        texts = [text for text in self.cells.to_numpy(dtype=object).flat if isinstance(text, str)]
+    def _decimal_marks(self) -> set[str]:
+        return _plain_decimal_marks(self.cells.to_numpy(dtype=object).ravel())
 
-        def is_plainly_used(mark: str, pattern: re.Pattern[str]) -> bool:
-            return any(
-                mark in text and pattern.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text)
-                for text in texts
-            )
-
-        return is_plainly_used(",", _COMMA_NUMBER) and not is_plainly_used(".", _PLAIN_NUMBER)
-
-    def _number(self, cell: object, line: object, name: str) -> float:
+    def _number(self, cell: object, line: object, name: str, has_decimal_commas: bool) -> float:
         if not isinstance(cell, str) or cell.casefold() in _NO_NUMBER:
             return np.nan
         text = re.sub(r"\s", " ", cell.replace("−", "-"))
         place = f"{self.path}, line {line}: '{cell}' in column '{name}'"
         if _MAYBE_THOUSANDS.fullmatch(text):
-            if ("," in text) != self._has_decimal_commas:
+            if ("," in text) != has_decimal_commas:
                 raise DataError(
                     f"{place} is ambiguous: the mark may be decimal or separate thousands. "
                     "Write the table's numbers with a decimal point and no thousands separator."
@@ -160,12 +155,11 @@ def read_table(path: Path, required: Sequence[str] = (), known: Sequence[str] = 
                 "separated by tabs."
             )
     _check_shape(path, header, body)
-    cells = np.array(
-        [[_value(cell) for cell in row[: len(header)]] for _, row in body], dtype=object
-    ).reshape(len(body), len(header))
+    values = [None if c in _MISSING_CELLS else c for _, row in body for c in row[: len(header)]]
+    cells = np.array(values, dtype=object).reshape(len(body), len(header))
     frame = pd.DataFrame(cells, [line for line, _ in body], header, dtype="str")
     # A column with no name is the row numbers that pandas and R add, or a spacer.
-    return Table(path, frame.loc[:, [bool(name) for name in header]])
+    return _without_totals(Table(path, frame.loc[:, [bool(name) for name in header]]))
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
@@ -177,6 +171,28 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
         safe.to_csv(partial, sep="\t", index=False, na_rep=MISSING, lineterminator="\n")
 
 
+def _plain_decimal_marks(cells: np.ndarray) -> set[str]:
+    """The marks that some cell uses as a decimal mark, where they cannot separate thousands."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    return {
+        mark
+        for mark, pattern in ((",", _COMMA_NUMBER), (".", _PLAIN_NUMBER))
+        if any(
+            mark in t and pattern.fullmatch(t) and not _MAYBE_THOUSANDS.fullmatch(t) for t in texts
+        )
+    }
+
+
+def _without_totals(table: Table) -> Table:
+    """A spreadsheet's last row of sums would count as one more stimulus or region."""
+    cells = table.cells
+    if len(cells) > 2 and cells.shape[1] and _TOTAL.fullmatch(str(cells.iat[-1, 0])):
+        numbers = table.typed().select_dtypes("number")
+        if np.isclose(numbers.iloc[:-1].sum(), numbers.iloc[-1], rtol=1e-3).any():
+            return Table(table.path, cells.iloc[:-1])
+    return table
+
+
 def _inert(cell: object) -> object:
     """Put an apostrophe, which the reader takes off, before text that looks like a formula."""
     if isinstance(cell, str) and _FORMULA_START.match(cell) and not _PLAIN_NUMBER.fullmatch(cell):
@@ -184,13 +200,11 @@ def _inert(cell: object) -> object:
     return cell
 
 
-def _value(cell: str) -> str | None:
-    return None if cell in ("", MISSING, "N/A", "N/a", "n/A") else cell
-
-
-def _clean(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if cell[:1] == "'" and _FORMULA_START.match(cell) else cell
+def _clean(row: list[str]) -> list[str]:
+    return [
+        cell[1:] if "'" in cell[:1] and _FORMULA_START.match(cell) else cell
+        for cell in map(str.strip, row)
+    ]
 
 
 def _fold(name: str) -> str:
@@ -213,21 +227,19 @@ def _find_header(path: Path, lines: list[str], expected: set[str]) -> tuple[int,
     if max(lines[i].count(mark) for i in top for mark in _SEPARATORS) >= MAX_COLUMNS:
         raise DataError(f"{path}: the table has more than the limit of {MAX_COLUMNS:,} columns.")
 
-    def names(index: int, separator: str) -> list[str]:
-        return [_fold(cell.strip().strip('"')) for cell in lines[index].split(separator)]
+    def cells(index: int, separator: str) -> list[str]:
+        return [cell.strip().strip('"') for cell in lines[index].split(separator)]
 
-    def merit(place: tuple[int, str]) -> tuple[int, int]:
-        found = names(*place)
-        if matches := len(expected.intersection(found)):
-            return matches, 0
-        return 0, sum(any(letter.isalpha() for letter in name) for name in found)
+    def matches(place: tuple[int, str]) -> int:
+        worded = filter(_WORD.search, cells(*place))
+        return len(expected.intersection(map(_fold, worded)))
 
-    start, separator = max(((i, mark) for i in top for mark in _SEPARATORS), key=merit)
-    if not merit((start, separator))[0]:
+    places = [(i, mark) for i in top for mark in _SEPARATORS if mark == "\t" or mark in lines[i]]
+    start, separator = max(places, key=matches) if expected else places[0]
+    if not matches((start, separator)):
         # With no name to go by, commas in a sentence must not pass for separators.
         separator = next((m for m in _SEPARATORS if all(m in lines[i] for i in top[-3:])), "\t")
-        widths = {i: sum(map(bool, names(i, separator))) for i in top}
-        start = next((i for i in top if widths[i] > 1), top[0])
+        start = next((i for i in top if sum(map(bool, cells(i, separator))) > 1), top[0])
     return start, separator
 
 
@@ -256,7 +268,7 @@ def _split_rows(path: Path, lines: list[str], start: int, separator: str) -> lis
             ) from None
         # Quotation marks that do not pair up as a spreadsheet writes them belong to the sentences.
         rows = [(i + 1, lines[i].split("\t")) for i in range(start, len(lines))]
-    cleaned = ((line, [_clean(cell) for cell in row]) for line, row in rows)
+    cleaned = ((line, _clean(row)) for line, row in rows)
     return [(line, row) for line, row in cleaned if any(row)]
 
 

@@ -32,12 +32,13 @@ def table_of(tmp_path, content, required=("onset", "key"), encoding="utf-8"):
         ("sep=;\nonset;key;text\n0,5;007;été, dit-il\n4,958;NA;\n", "utf-8"),
         ('"onset","key","text"\n0.5,"007","été, dit-il"\n4.958,NA,N/A\n', "utf-8"),
         ("\tonset\tkey\ttext\n0\t0.5\t007\tété, dit-il\n1\t4.958\tNA\tn/a\n", "utf-8"),
+        ("key;onset;text;n\n007;0,5;été, dit-il;1.5\nNA;4,958;;2\nTotal;5,458;;3.5\n", "utf-8"),
         (CLEAN.replace("4.958", "onset\tkey\ttext\n4.958"), "utf-8"),
     ],
 )
 def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, content, encoding):
     rows = table_of(tmp_path, content, encoding=encoding).typed(text=["key"])
-    assert list(rows.columns) == ["onset", "key", "text"]
+    assert set(rows.columns) - {"n"} == {"onset", "key", "text"}
     assert list(rows["onset"]) == [0.5, 4.958]
     assert list(rows["key"]) == ["007", "NA"]
     assert list(rows["text"].fillna("missing")) == ["été, dit-il", "missing"]

@@ -1,5 +1,6 @@
 """What surrounds every command: logging, signals, and faults turned into exit codes."""
 
+import gc
 import logging
 import signal
 import sys
@@ -27,6 +28,8 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 def exit_code_of(command: Callable[[], int | None]) -> int:
     """Run a command. A user's mistake gets one message and no traceback."""
     prepare_environment()
+    # Imports make millions of objects that last, and collecting among them costs a second.
+    gc.set_threshold(100_000)
     configure_logging(logging.INFO)
     in_main_thread = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGTERM, _terminate) if in_main_thread else None

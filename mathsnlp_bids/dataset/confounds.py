@@ -41,7 +41,8 @@ def select_confounds(table: Table, patterns: Sequence[str]) -> tuple[pd.DataFram
                 + suggest(pattern, table.columns)
             )
         names += matches
-    columns, left_out = {}, {}
+    columns: dict[str, np.ndarray] = {}
+    left_out: dict[int, str] = {}
     for name in dict.fromkeys(names):
         values = _complete(table, name)
         flagged = np.flatnonzero(values)

@@ -37,6 +37,8 @@ def read_filter_file(path: Path) -> Filters:
         values = given if isinstance(given, list) else [given]
         if any(isinstance(value, dict | list | bool) for value in values):
             raise UsageError(f'{path}: {key} must be a label, a number, null, "*" or a list.')
+        if key.lower() == "run" and not all(v in (None, "*") or str(v).isdecimal() for v in values):
+            raise UsageError(f"{path}: run is {given!r}, but runs are whole numbers, as in [1, 2].")
         filters[names[key.lower()]] = values
     return filters
 

@@ -109,7 +109,8 @@ def _plan(
     if isinstance(items, str):
         return None, [], [], {(group, name): items for group in groups for name in contrasts}
     people = [ItemModel(model, items) for model in models]
-    tests, reasons = [], {}
+    tests: list[_Test] = []
+    reasons: dict[tuple[str, str], str] = {}
     for group, (rows, whole_design) in groups.items():
         everyone = np.arange(len(models))[rows]
         by_participants = defaultdict(list)

@@ -93,12 +93,12 @@ def _choose(
         same = spelling if column in KEY_COLUMNS else comparable
         accepted = {same(value) for value in wanted}
         values = events.values(column)
-        matches = np.array([same(value) in accepted for value in values], dtype=bool)
+        matches = np.array([same(value) in accepted for value in values.to_numpy()], dtype=bool)
         chosen &= matches
         # Where only the table could tell, an event whose stimulus it lacks may still belong here.
         possible &= matches | (values.isna().to_numpy() & events.is_from_table(column))
         if events.is_from_table(column):
-            held = {same(value) for value in events.possible_values(column)}
+            held = {same(value) for value in events.possible_values(column).unique()}
             for value in sorted(accepted - held - {MISSING}):
                 note = f"No stimulus has {column} = '{value}'. {suggest(value, sorted(held))}"
                 warnings += [] if note in warnings else [note]

@@ -33,7 +33,8 @@ class JoinedEvents:
         self.has_key_column = key in self._own
         self.keys = self._own[key] if key in self._own else pd.Series(None, self._own.index, "str")
         self._table = self.stimuli.rows if self.stimuli else pd.DataFrame()
-        self.in_table = self.keys.isin(self._table.index).to_numpy()
+        self._rows = self._table.index.get_indexer(self.keys)
+        self.in_table = self._rows >= 0
         for name in self._own:
             if (shared := find_name(name, self._table.columns)) and self.stimuli:
                 self._check_agreement(name, shared, self.stimuli.source)
@@ -100,7 +101,7 @@ class JoinedEvents:
             )
 
     def _from_table(self, column: str) -> pd.Series:
-        return self._table[column].reindex(self.keys).reset_index(drop=True)
+        return pd.Series(self._table[column].array.take(self._rows, allow_fill=True))
 
     def _check_agreement(self, own: str, shared: str, table: str) -> None:
         theirs = self._from_table(shared)

@@ -43,7 +43,7 @@ class GroupTest:
     def among(self, participants: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The members' positions in `participants`, their cells, and their covariates."""
         rows = np.flatnonzero([label in self.cells.index for label in participants])
-        members = [participants[row] for row in rows]
+        members = [participants[row] for row in rows.tolist()]
         values = self.covariates.loc[members]
         values = values.loc[:, values.nunique() > 1]
         if values.shape[1]:

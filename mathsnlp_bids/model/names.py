@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ MISSING = "n/a"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
+@lru_cache(maxsize=2**16)
 def _fold(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.casefold())
 
@@ -34,6 +36,7 @@ def find_names(pattern: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if fnmatchcase(_fold(name), _fold(pattern))]
 
 
+@lru_cache(maxsize=2**16, typed=True)
 def spelling(value: object) -> str:
     """A cell or a TOML value as text: 2.0 is "2", and a spreadsheet's TRUE is "true"."""
     if pd.isna(value):
@@ -44,6 +47,7 @@ def spelling(value: object) -> str:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
+@lru_cache(maxsize=2**16, typed=True)
 def comparable(value: object) -> str:
     """What equal values share: numbers compare as numbers, and text in any letter case."""
     text = spelling(value)

@@ -55,7 +55,7 @@ def _plain_values(values: list[Any]) -> list[Any]:
 
 
 def _contrast(value: object) -> object:
-    rows = value if isinstance(value, list) else [value]
+    rows: list[Any] = value if isinstance(value, list) else [value]
     if not rows or not all(isinstance(row, str) for row in rows):
         raise ValueError('give an expression such as "A - B", or a list of them for an F test')
     for row in rows:

@@ -105,7 +105,7 @@ def _load(
     models, stored, regional = [], [], []
     conditions: list[str] = []
     with progress("Reading the trials", int(able.sum())) as advance:
-        for index in np.flatnonzero(able):
+        for index in np.flatnonzero(able).tolist():
             member = job.members[index]
             outputs = job.outputs_of(member)
             with np.load(outputs.path(TRIALS)) as arrays:

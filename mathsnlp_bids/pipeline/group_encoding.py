@@ -25,7 +25,7 @@ _VOXELS_IN_A_BLOCK = 4096
 def score_labels(job: GroupJob) -> dict[str, tuple[str, ...]]:
     """Each set, and each pair of sets whose scores are subtracted."""
     sets = job.members[0].feature_sets
-    return {name: (name,) for name in sets} | differences(sets)
+    return {**{name: (name,) for name in sets}, **differences(sets)}
 
 
 def analyse_score(job: GroupJob, label: str, coverage: Coverage) -> ContrastResult:

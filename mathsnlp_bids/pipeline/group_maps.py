@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -174,7 +175,7 @@ def _write_test(
     maps: GroupMaps,
     corrected: PermutationResult | None,
     unit: str,
-    fields: dict[str, object],
+    fields: dict[str, Any],
 ) -> None:
     writer, threshold = map_writer(job, coverage), job.model.group.threshold
     dof = float(np.median(maps.dof[maps.tested])) if maps.tested.any() else 0.0

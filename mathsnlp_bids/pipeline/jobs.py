@@ -88,7 +88,7 @@ class Plan:
 
 
 def plan_fit(model: RequestedModel, runs: list[RunInputs], stimuli: Stimuli | None) -> Plan:
-    text, settings, notes = model.text, model.model, []
+    text, settings, notes = model.text, model.model, list[str]()
     if settings is None:
         text, notes = write_auto_model([run.events for run in runs], stimuli)
         settings = parse_model(text, model.source)

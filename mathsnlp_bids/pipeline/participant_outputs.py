@@ -1,7 +1,7 @@
 """Writing one participant's outputs for one model, with the record last."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +63,7 @@ class ParticipantWriter:
             Description="The mean of the runs' first scans.",
         )
 
-        def write_contrast(label: str) -> Iterator[float]:
+        def write_contrast(label: str) -> Generator[float]:
             maps, contrast = result.contrasts[label], design.contrasts.estimable[label]
             about = {"Contrast": contrast.expression, "DegreesOfFreedom": maps.dof}
             if maps.is_f:

@@ -1,6 +1,6 @@
 """What a participant stores of single trials: responses, and what the crossed test needs."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def write_responses(
     responses, table = result.responses, _trial_table(writer.plan.design, trials)
     assert responses is not None
 
-    def write(condition: str) -> Iterator[float]:
+    def write(condition: str) -> Generator[float]:
         label, rows = file_label(condition), trials.conditions[condition]
         write_table(writer.outputs.responses(label, ".tsv"), table.iloc[rows])
         writer.maps.write(

@@ -54,11 +54,17 @@ def design_figure(design: pd.DataFrame, names: list[str], correlations: np.ndarr
         nuisance.imshow(values[count:], **style)
         image = pairs.imshow(correlations, extent=(0.5, count + 0.5, count + 0.5, 0.5), **style)
         named = range(0, count, 1 + (count - 1) // _MOST_NAMED)
-        interest.set_yticks(named, [labels[i] for i in named], fontsize=8)
-        interest.set(xticks=[], title="Design matrix")
-        nuisance.set_yticks([others / 2 - 0.5], [f"{others} nuisance columns"], fontsize=8)
-        nuisance.set(xlabel="scan, runs in order", xlim=(-0.5, scans - 0.5))
-        pairs.set(xticks=range(1, count + 1, 1 + count // 9), yticks=[], title="Correlations")
+        # Plain texts, as ticks take several times as long to draw.
+        beside: Any = {"ha": "right", "va": "center", "fontsize": 8}
+        for row in named:
+            interest.text(-0.01 * scans, row, labels[row], **beside)
+        nuisance.text(-0.01 * scans, others / 2, f"{others} nuisance columns", **beside)
+        for number in range(1, count + 1, 1 + count // 9):
+            pairs.text(number, 0.5 + count * (1 + 0.05 / main), str(number), ha="center", va="top")
+        for panel, title in ((interest, "Design matrix"), (pairs, "Correlations")):
+            panel.set_title(title, y=1)
+            panel.set_axis_off()
+        nuisance.set(xlabel="scan, runs in order", yticks=[])
         figure.colorbar(image, axes(width - 0.65, top, 0.1, main), ticks=[-1, 0, 1])
         return data_uri(figure_bytes(figure, "png", dpi=100), "png")
 

@@ -54,12 +54,13 @@ def roi_figure(rois: pd.DataFrame, unit: str, ceiling: pd.Series | None = None) 
             if legend and index == 0:
                 figure.legend(loc="upper center", ncols=len(series) + 1)
             axes.set(
-                title=shortened(group),
                 xlim=(low - margin, high + 3 * margin),
                 ylim=(len(names) - 0.4, -0.6),
             )
+            axes.set_title(shortened(group), y=1)
             axes.locator_params(axis="x", nbins=4)
-            axes.set_yticks(*((range(len(names)), map(shortened, names)) if index == 0 else ([],)))
+            labelled = names if index == 0 else []
+            axes.set_yticks(range(len(labelled)), map(shortened, labelled))
         figure.text((left + step * len(groups) / 2) / width, 0.06 / height, unit, ha="center")
         return data_uri(figure_bytes(figure))
 
@@ -78,7 +79,12 @@ def features_figure(stimuli: pd.DataFrame, features: list[str], labels: list[str
     parts = list(stimuli.groupby(labels[1], sort=False)) if labels[1:] else [("", stimuli)]
     columns, rows = min(3, len(features)), -(-len(features) // 3)
     with figure_style():
-        figure = Figure((3.5 * columns + 0.5, 2.3 * rows + 0.6), layout="constrained")
+        below = 0.25 + 0.45 * inches_for(across)
+        height = (1.9 + below) * rows + 0.3
+        figure = Figure((3.5 * columns + 0.5, height))
+        figure.subplots_adjust(
+            0.25 / columns, below / height, 0.98, 1 - 0.6 / height, 0.25, (below + 0.3) / 1.6
+        )
         for index, feature in enumerate(features):
             axes = figure.add_subplot(rows, columns, index + 1)
             for number, (name, part) in enumerate(parts):
@@ -91,7 +97,8 @@ def features_figure(stimuli: pd.DataFrame, features: list[str], labels: list[str
                     places, cells["mean"], reach, fmt="o", ms=4, label=shortened(str(name))
                 )
             axes.set_xticks(range(len(across)), map(shortened, across), rotation=25, ha="right")
-            axes.set_title(shortened(feature))
+            axes.set_title(shortened(feature), y=1)
+            axes.locator_params(axis="y", nbins=4)
             if labels[1:] and index == 0:
-                figure.legend(loc="outside upper center", ncols=min(len(parts), 6))
+                figure.legend(loc="upper center", ncols=min(len(parts), 6))
         return data_uri(figure_bytes(figure))

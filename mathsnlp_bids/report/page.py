@@ -27,8 +27,7 @@ _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "jpeg": "image/jpeg"
 @contextmanager
 def figure_style() -> Iterator[None]:
     """Build and save figures inside this: users' text shows as typed, and files are repeatable."""
-    import matplotlib
-    from cycler import cycler
+    import matplotlib.rcsetup
 
     style: Any = {
         "text.parse_math": False,
@@ -37,7 +36,7 @@ def figure_style() -> Iterator[None]:
         "font.size": 9,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": cycler(color=PALETTE),
+        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
         "legend.frameon": False,
     }
     with matplotlib.rc_context(style), warnings.catch_warnings():

@@ -124,6 +124,7 @@ def test_filter_files(study, query, runs):
     ("text", "message"),
     [
         ('{"run": 1}', "under"),
+        ('{"bold": {"run": [1, "2-4"]}}', "whole numbers"),
         ('{"bold": {"sesion": 1}}', "Did you mean 'session'"),
         ('{"bold": {"run": [1,]}}', "line 1"),
         ('{"bold": {"run": 1, "run": 2}}', "two different values"),
