@@ -33,6 +33,8 @@ GROUP = "group"
 TRIALS = "desc-crossed_trials.npz"
 RESIDUALS = "desc-crossed_residuals.nii.gz"
 
+_DESCRIPTION = "description"
+_DESCRIPTION_FILE = "dataset_description.json"
 # Statistical maps, designs and the model entity are not in the BIDS specification yet.
 _IGNORED = "*.html\n*_model-*\ngroup/\ngroup\nlogs/\nlogs\n"
 
@@ -83,10 +85,10 @@ class Outputs:
         return sorted(self.folder.glob(glob.escape(self.path("").name) + "*"))
 
     def clear(self) -> None:
-        """Remove the files of an earlier fit, its record first, and what a killed job left."""
+        """Remove the files of an earlier fit, its record first."""
         with writing(self.folder):
             self.record.unlink(missing_ok=True)
-            for path in (*self.existing(), *self.folder.glob(f"{PARTIAL_PREFIX}*")):
+            for path in self.existing():
                 if path.is_dir():
                     shutil.rmtree(path)
                 else:
@@ -132,7 +134,7 @@ def group_records(root: Path) -> list[GroupRecord]:
 
 def check_output_folder(root: Path, inputs: list[Path]) -> None:
     """Refuse, before any work, a folder that is another dataset's or that cannot be written."""
-    description = root / "dataset_description.json"
+    description = root / _DESCRIPTION_FILE
     try:
         makers = read_json(description).get("GeneratedBy") if description.exists() else PROGRAM
     except DataError:
@@ -146,8 +148,8 @@ def check_output_folder(root: Path, inputs: list[Path]) -> None:
 
 
 def describe_outputs(root: Path, links: dict[str, Path], synthetic: bool) -> None:
-    path = root / "dataset_description.json"
-    with locked(root, "description"):
+    path = root / _DESCRIPTION_FILE
+    with locked(root, _DESCRIPTION):
         earlier = read_json(path) if path.exists() else {}
         description = earlier | {
             "Name": f"{PROGRAM} results" + (" on synthetic data" if synthetic else ""),
@@ -174,13 +176,26 @@ def locked(root: Path, name: str) -> Iterator[None]:
         try:
             lock.acquire(timeout=2)
         except filelock.Timeout:
-            log.info("Waiting for another job that is writing %s in %s", name, root)
+            log.warning("Waiting for another job that is writing %s in %s", name, root)
             lock.acquire()
         except OSError as fault:
             # Some cluster file systems have no locks; writes there are still atomic.
             if fault.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
                 raise
     try:
+        _remove_partial_files(root, name)
         yield
     finally:
         lock.release()
+
+
+def _remove_partial_files(root: Path, name: str) -> None:
+    """What a job that was killed while it held this lock had begun to write."""
+    if name == _DESCRIPTION:
+        patterns = [f"{PARTIAL_PREFIX}*-{end}" for end in (_DESCRIPTION_FILE, ".bidsignore")]
+    else:
+        folders = [f"{name}/**", *(["logs"] if name == GROUP else [])]
+        patterns = [f"{PARTIAL_PREFIX}*-{name}.html", *(f"{f}/{PARTIAL_PREFIX}*" for f in folders)]
+    for path in [path for pattern in patterns for path in root.glob(pattern)]:
+        with writing(path):
+            path.unlink(missing_ok=True)

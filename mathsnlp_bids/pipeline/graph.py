@@ -5,16 +5,15 @@ none either, as it waits for ever on a killed worker; workers.py runs graphs sid
 """
 
 import logging
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mathsnlp_bids.environment import prepare_environment
 from mathsnlp_bids.files import writing
+from mathsnlp_bids.scratch import scratch_folder, system_folder
 
 prepare_environment()
 
@@ -113,16 +112,9 @@ class Graph:
 @contextmanager
 def work_folder(work_dir: Path | None, output_dir: Path) -> Iterator[Path]:
     """A new folder for one call, so that jobs may share `work_dir`. It is removed afterwards."""
-    if work_dir is None:
-        try:
-            work_dir = Path(tempfile.gettempdir())
-        except FileNotFoundError:
-            # A read-only container may have nowhere else to write.
-            work_dir = output_dir / ".work"
-    with writing(work_dir):
-        work_dir.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix="mathsnlp-", dir=work_dir))
-    try:
+    parent = work_dir or system_folder() or output_dir / ".work"
+    with ExitStack() as stack:
+        with writing(parent):
+            parent.mkdir(parents=True, exist_ok=True)
+            folder = stack.enter_context(scratch_folder(parent))
         yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)

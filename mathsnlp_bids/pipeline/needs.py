@@ -1,6 +1,10 @@
-"""How much memory a participant's fit takes."""
+"""The memory and time that the work takes, from the size of the data.
+
+Times are for one ordinary core and err on the long side: they serve to ask a scheduler for enough.
+"""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +14,20 @@ from mathsnlp_bids.pipeline.jobs import Job, Plan
 
 _PROGRAM_MB = 450
 _BYTES_A_CONTRAST = 80
+_SECONDS_A_REPORTED_MAP = 1
+# For each value: a voxel of one scan, of one trial, or of one participant in one permutation.
+_FIT_SECONDS = 1e-7
+_FEATURE_SET_SECONDS = 3e-7
+_CROSSED_SECONDS = 2e-7
+_PERMUTATION_SECONDS = 1e-9
+# For each voxel of each permutation.
+_CLUSTER_SECONDS, _TFCE_SECONDS = 1e-8, 1e-7
+
+
+@dataclass(frozen=True)
+class Need:
+    megabytes: float
+    seconds: float
 
 
 def brain_voxels(job: Job) -> int:
@@ -24,12 +42,41 @@ def brain_voxels(job: Job) -> int:
     return math.prod(load_image(first.bold).shape[:3]) // 2
 
 
-def memory_needed_mb(job: Job, plans: list[Plan]) -> float:
-    """The masked scans, and the maps and trial responses of the largest model."""
-    scans = sum(run.scans for run in plans[0].design.runs)
-    results = max(
-        _BYTES_A_CONTRAST * len(plan.design.contrasts.estimable)
-        + 4 * min(len(plan.design.trials), scans)
+def participant_need(job: Job, plans: list[Plan]) -> Need:
+    """Memory holds the masked scans, and the maps and trial responses of the largest model."""
+    voxels, scans = brain_voxels(job), sum(run.scans for run in plans[0].design.runs)
+    results = max(_BYTES_A_CONTRAST * _contrasts(plan) + 4 * _trials(plan) for plan in plans)
+    seconds = sum(
+        voxels * (scans * _FIT_SECONDS + _trials(plan) * _feature_sets(plan) * _FEATURE_SET_SECONDS)
+        + _contrasts(plan) * _SECONDS_A_REPORTED_MAP
         for plan in plans
     )
-    return _PROGRAM_MB + brain_voxels(job) * (4 * scans + results) / 2**20
+    return Need(_PROGRAM_MB + voxels * (4 * scans + results) / 2**20, seconds)
+
+
+def group_need(job: Job, plans: list[Plan], participants: int, tests: list[int]) -> Need:
+    """For a group of participants like this one. `tests` counts each model's group tests."""
+    voxels, largest, seconds = brain_voxels(job), 0, 0.0
+    for plan, count in zip(plans, tests, strict=True):
+        group, maps = plan.design.model.group, _contrasts(plan) + _feature_sets(plan)
+        # Everyone's maps of one contrast, with their copies; then all contrasts, and one person's
+        # trials, for the crossed test.
+        largest = max(largest, participants * (40 + 4 * maps) + 12 * _trials(plan))
+        permuted = participants * _PERMUTATION_SECONDS + _CLUSTER_SECONDS
+        permuted += group.tfce * _TFCE_SECONDS
+        a_map = voxels * group.permutations * permuted + _SECONDS_A_REPORTED_MAP
+        seconds += count * (maps * a_map + voxels * participants * _trials(plan) * _CROSSED_SECONDS)
+    return Need(_PROGRAM_MB + voxels * largest / 2**20, seconds)
+
+
+def _contrasts(plan: Plan) -> int:
+    return len(plan.design.contrasts.estimable)
+
+
+def _trials(plan: Plan) -> int:
+    return min(len(plan.design.trials), sum(run.scans for run in plan.design.runs))
+
+
+def _feature_sets(plan: Plan) -> int:
+    encoding = plan.design.model.encoding
+    return len(encoding.features) if encoding else 0

@@ -1,8 +1,10 @@
 """A participant's graph: a design node a model, one node that reads and fits, and the report."""
 
+from contextlib import nullcontext
+
 from threadpoolctl import threadpool_limits
 
-from mathsnlp_bids.dataset.outputs import locked, report_path
+from mathsnlp_bids.dataset.outputs import GROUP, locked, report_path
 from mathsnlp_bids.dataset.runs import RunInputs, read_runs
 from mathsnlp_bids.errors import MathsnlpError
 from mathsnlp_bids.files import writing
@@ -33,6 +35,17 @@ def init_participant_wf(
     return graph
 
 
+def _withdraw(job: Job, fits: list[Fit]) -> None:
+    """The old results are stale, so a kill must not leave them finished."""
+    root = job.request.output_dir
+    with writing(root):
+        records = [fit.outputs.record for fit in fits if fit.outputs.record.exists()]
+        # A group job that has taken them reads on until it ends.
+        with locked(root, GROUP) if records else nullcontext():
+            for path in (report_path(root, job.owner), *records):
+                path.unlink(missing_ok=True)
+
+
 def run_participant(job: Job) -> list[str]:
     """Fit the models that are not up to date, and return the warnings that the voxels gave."""
     assert job.folder
@@ -43,11 +56,7 @@ def run_participant(job: Job) -> list[str]:
         runs, warnings = read_runs(job.recording)
         with writing(job.folder):
             job.folder.mkdir()
-        # From here on the old results are known to be stale: a kill must not leave them finished.
-        with writing(root):
-            report_path(root, job.owner).unlink(missing_ok=True)
-            for fit in fits:
-                fit.outputs.record.unlink(missing_ok=True)
+        _withdraw(job, fits)
         try:
             init_participant_wf(job, fits, runs, warnings, found).run()
         except MathsnlpError:

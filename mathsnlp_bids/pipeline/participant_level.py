@@ -13,10 +13,8 @@ from mathsnlp_bids.dataset.rois import read_regions
 from mathsnlp_bids.dataset.runs import read_runs
 from mathsnlp_bids.dataset.stimuli import read_stimuli, stimuli_digest, stimulus_files
 from mathsnlp_bids.errors import MathsnlpError, UsageError, listed
-from mathsnlp_bids.pipeline.graph import work_folder
 from mathsnlp_bids.pipeline.jobs import Features, Fit, Job, Plan, plan_fit
-from mathsnlp_bids.pipeline.needs import memory_needed_mb
-from mathsnlp_bids.pipeline.participant_graph import run_participant
+from mathsnlp_bids.pipeline.needs import participant_need
 from mathsnlp_bids.pipeline.request import Failures, Request
 from mathsnlp_bids.pipeline.workers import run_in_workers
 from mathsnlp_bids.progress import progress
@@ -115,7 +113,7 @@ def run_participant_level(request: Request) -> list[Path]:
     checked = checked_plans(
         due, failures, is_everyone=not (request.participants or is_any_finished)
     )
-    needs = [(job, memory_needed_mb(job, [plan for _, plan in plans])) for job, plans in checked]
+    needs = [(job, participant_need(job, [plan for _, plan in plans])) for job, plans in checked]
     if not needs and not is_any_finished:
         failures.raise_any()
     for message in failures.messages():
@@ -123,23 +121,29 @@ def run_participant_level(request: Request) -> list[Path]:
     links = {"raw": request.bids_dir, "preprocessed": request.derivatives}
     describe_outputs(request.output_dir, links, request.synthetic)
     if needs:
-        _run_jobs(request, [job for job, _ in needs], max(mb for _, mb in needs), failures)
+        job_mb = max(need.megabytes for _, need in needs)
+        _run_jobs(request, [job for job, _ in needs], job_mb, failures)
     failures.raise_any(told=True)
     return sorted({report_path(request.output_dir, job.owner) for job in jobs})
 
 
-def processes_and_threads(request: Request, jobs: int, job_mb: float) -> tuple[int, int]:
+def processes_and_threads(request: Request, owners: int, job_mb: float) -> tuple[int, int]:
     by_memory = math.floor(request.memory_mb / job_mb)
-    processes = max(1, min(jobs, request.cpus // (request.threads or 1), by_memory))
+    processes = max(1, min(owners, request.cpus // (request.threads or 1), by_memory))
     return processes, min(request.threads or request.cpus, request.cpus // processes)
 
 
 def _run_jobs(request: Request, jobs: list[Job], job_mb: float, failures: Failures) -> None:
+    # Checking, and finding all up to date, need neither nipype nor numba: seconds of imports.
+    from mathsnlp_bids.pipeline.graph import work_folder
+    from mathsnlp_bids.pipeline.participant_graph import run_participant
+
     if job_mb > request.memory_mb:
         log.warning(
             "A participant needs about %.0f MB, and %d are allowed.", job_mb, request.memory_mb
         )
-    processes, threads = processes_and_threads(request, len(jobs), job_mb)
+    # One participant's tasks share a lock, so they gain nothing from more processes.
+    processes, threads = processes_and_threads(request, len({job.owner for job in jobs}), job_mb)
     log.info("Fitting %d, %d at a time (threads each: %d).", len(jobs), processes, threads)
     with work_folder(request.work_dir, request.output_dir) as folder:
         placed = [

@@ -1,0 +1,216 @@
+"""`mathsnlp slurm`: check everything, find what is unfinished and its size, write, submit."""
+
+import argparse
+import logging
+import math
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from mathsnlp_bids.cli import app
+from mathsnlp_bids.cli.slurm_launch import Launch, make_launch
+from mathsnlp_bids.cli.slurm_scripts import SUBMIT_SCRIPT, Booking, Submission, script_texts
+from mathsnlp_bids.dataset.outputs import check_output_folder, describe_outputs
+from mathsnlp_bids.dataset.participants import read_participants
+from mathsnlp_bids.dataset.rois import read_regions
+from mathsnlp_bids.errors import MathsnlpError, MissingInputError, UsageError, listed
+from mathsnlp_bids.files import write_text, writing
+from mathsnlp_bids.model.groups import plan_group_tests
+from mathsnlp_bids.pipeline.needs import Need, group_need, participant_need
+from mathsnlp_bids.pipeline.participant_level import checked_plans, find_jobs, is_finished
+from mathsnlp_bids.pipeline.request import Failures, Request, make_request
+
+CPUS = 2
+# A job that is killed for asking too little costs far more than one that asked too much.
+_MEMORY_MARGIN, _SPARE_MB = 1.5, 500
+_TIME_MARGIN, _SPARE_MINUTES = 4, 15
+_OWN_OPTIONS = re.compile(r"--(array|wrap)(=.*)?|-a.*")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """`participants` has the need of each who is unfinished and passes the checks."""
+
+    participants: dict[str, Need]
+    group: Need | None
+
+
+def prepare_and_submit(arguments: argparse.Namespace) -> None:
+    _check_sbatch_options(arguments.sbatch_options)
+    folders = [str(arguments.bids_dir.absolute()), str(arguments.output_dir.absolute())]
+    options = app.build_parser().parse_args([*folders, "participant", *arguments.app_options])
+    if options.dry_run or options.reports_only:
+        raise UsageError("--dry-run and --reports-only need no cluster. Use mathsnlp-bids itself.")
+    if arguments.image and not arguments.image.exists() and not _is_in_container():
+        raise MissingInputError(f"{arguments.image}: no such image, given to --image.")
+    if arguments.submit and not shutil.which("sbatch"):
+        raise UsageError(
+            "sbatch is not on the PATH, as is usual inside a container. Leave out --submit, and "
+            f"run the {SUBMIT_SCRIPT} that this command writes on the cluster's login node."
+        )
+    request = make_request(**app.request_options(options))
+    if "\\" in str(request.output_dir):
+        raise UsageError(
+            f"{request.output_dir}: Slurm cannot write logs to a path that has a backslash. "
+            "Choose another output folder."
+        )
+    launch, failures = make_launch(request, options, arguments.image), Failures()
+    work = _find_work(request, failures)
+    for message in failures.messages():
+        log.error("%s", message)
+    if work.participants or work.group:
+        script = _write(request, work, launch, options, arguments.sbatch_options)
+        if arguments.submit:
+            _submit(script)
+        else:
+            log.info("Nothing is submitted yet. Add --submit, or run: sh %s", _quoted(script))
+            print(script)
+    if failures.faults:
+        who = ", ".join(dict.fromkeys(who for who, _ in failures.faults))
+        raise type(failures.faults[0][1])(
+            f"There is no job for {who}, nor for the group. Mend what is named above, and run this "
+            "command again."
+        )
+
+
+def _check_sbatch_options(words: list[str]) -> None:
+    of_app = {name for name in app.build_parser()._option_string_actions if name.startswith("--")}
+    for word in words:
+        if word.partition("=")[0] in of_app:
+            raise UsageError(f"{word} is an option of the BIDS App. Put it after --.")
+        if _OWN_OPTIONS.fullmatch(word):
+            raise UsageError(
+                f"{word}: this command makes the array itself. To choose participants, add "
+                "'-- --participant-label LABEL ...'."
+            )
+    if words and not words[0].startswith("-"):
+        raise UsageError(
+            f"unknown argument '{words[0]}'. After BIDS_DIR and OUTPUT_DIR come only options; "
+            "both levels are run."
+        )
+
+
+def _is_in_container() -> bool:
+    """There, the image's own file may be out of sight."""
+    return Path("/.singularity.d").is_dir()
+
+
+def _find_work(request: Request, failures: Failures) -> _Work:
+    check_output_folder(request.output_dir, [request.bids_dir, request.derivatives])
+    if request.rois:
+        read_regions(request.rois)
+    jobs = find_jobs(request, failures)
+    due = [job for job in jobs if not is_finished(job)]
+    members = defaultdict(list)
+    for job in jobs:
+        members[job.recording.task].append(job.recording.participant)
+    table = read_participants(request.bids_dir)
+    tests = {
+        task: [len(plan_group_tests(m.group, m.source, table, labels)[0]) for m in request.models]
+        for task, labels in members.items()
+        if len(labels) > 1
+    }
+    # The group's size is judged from one participant of each task, finished or not.
+    tasks_due = {job.recording.task for job in due}
+    samples = {job.recording.task: job for job in jobs if job.recording.task not in tasks_due}
+    is_everyone = not request.participants and len(due) == len(jobs)
+    own: dict[str, list[Need]] = defaultdict(list)
+    of_group: dict[str, Need] = {}
+    for job, pairs in checked_plans([*due, *samples.values()], failures, is_everyone):
+        task, plans = job.recording.task, [plan for _, plan in pairs]
+        if task in tasks_due:
+            own[job.recording.participant].append(participant_need(job, plans))
+        if task in tests and task not in of_group:
+            of_group[task] = group_need(job, plans, len(members[task]), tests[task])
+    log.info(
+        "%d of %d participants are unfinished.",
+        len({job.owner for job in due}),
+        len({job.owner for job in jobs}),
+    )
+    if not tests and not failures.faults:
+        log.info("A group needs at least 2 participants, so there is no group job.")
+    failed = {who for who, _ in failures.faults}
+    return _Work(
+        {label: _in_turn(own[label]) for label in sorted(own) if f"sub-{label}" not in failed},
+        _in_turn(list(of_group.values())) if of_group and not failed else None,
+    )
+
+
+def _in_turn(needs: list[Need]) -> Need:
+    return Need(max(need.megabytes for need in needs), sum(need.seconds for need in needs))
+
+
+def _booking(needs: list[Need], options: argparse.Namespace) -> Booking:
+    """Enough for the largest: all tasks of an array get the same."""
+    megabytes = _MEMORY_MARGIN * max(need.megabytes for need in needs) + _SPARE_MB
+    minutes = _TIME_MARGIN * max(need.seconds for need in needs) / 60 + _SPARE_MINUTES
+    return Booking(
+        cpus=options.nprocs or CPUS,
+        megabytes=options.mem_mb or 100 * math.ceil(megabytes / 100),
+        minutes=math.ceil(minutes),
+    )
+
+
+def _write(
+    request: Request, work: _Work, launch: Launch, options: argparse.Namespace, sbatch: list[str]
+) -> Path:
+    """Return the script that submits the jobs."""
+    links = {"raw": request.bids_dir, "preprocessed": request.derivatives}
+    describe_outputs(request.output_dir, links, request.synthetic)
+    if request.work_dir:
+        # A container can only bind what exists. Each job makes it too, for a node's own disk.
+        launch = launch.after(["mkdir", "-p", str(request.work_dir)])
+    needs = list(work.participants.values())
+    submission = Submission(
+        launch=launch,
+        labels=list(work.participants),
+        group_labels=request.participants,
+        participant=_booking(needs, options) if needs else None,
+        group=_booking([work.group], options) if work.group else None,
+        sbatch_options=sbatch,
+    )
+    folder = _new_folder(request.output_dir / "logs/slurm")
+    for name, text in script_texts(submission, folder).items():
+        write_text(folder / name, text)
+    if submission.participant:
+        names = listed(f"sub-{label}" for label in submission.labels)
+        log.info("%s: %s each.", names, submission.participant)
+    if submission.group:
+        log.info("The group: %s.", submission.group)
+    return folder / SUBMIT_SCRIPT
+
+
+def _new_folder(parent: Path) -> Path:
+    """Each call has its own, so that jobs still in the queue keep their logs and marks."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    names = (f"{stamp}-{number}" if number > 1 else stamp for number in count(1))
+    with writing(parent):
+        while True:
+            folder = parent / next(names)
+            try:
+                folder.mkdir(parents=True)
+            except FileExistsError:
+                if not folder.exists():
+                    raise
+            else:
+                return folder
+
+
+def _submit(script: Path) -> None:
+    if subprocess.run(["sh", str(script)], stdin=subprocess.DEVNULL, check=False).returncode:
+        raise MathsnlpError(
+            f"{script}: sbatch refused a job, for the reason above. Give the options that this "
+            "cluster asks for, such as --account, --partition, --time or --mem."
+        )
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path))
