@@ -74,11 +74,12 @@ class ResultsReader:
         large = (labels > 0) & (np.bincount(labels)[labels] >= size)
         rule = f"Uncorrected: {forming}, clusters of {size} voxels or more"
         results.append(self._result(rule, z, large, folded=True))
+        largest = clusters.head(_MOST_CLUSTERS).drop(columns=["volume_mm3", "peak_t"])
         whole = dict.fromkeys(("cluster", "voxels"), int)
         return about | {
             "results": results,
             "counts": counts | self._region_counts(test),
-            "clusters": clusters.head(_MOST_CLUSTERS).astype(whole).to_dict("records"),
+            "clusters": largest.astype(whole).to_dict("records"),
             "clusters_title": f"Table of {len(clusters)} cluster{'s' * (len(clusters) != 1)}",
             "clusters_caption": f"The usual test's clusters at {forming}; at most the "
             f"{_MOST_CLUSTERS} largest. p_cluster (extent), p_mass and p_fwe (the peak) are "

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from mathsnlp_bids.dataset.images import read_volume
@@ -66,7 +65,7 @@ def _analysis(
     reference = None if space else read_volume(outputs.path("boldref.nii.gz"))[mask]
     view = BrainView(mask, record.grid.affine, space, reference)
     cells = read_table(outputs.path("design.tsv", spatial=False)).cells
-    design = pd.DataFrame(cells.to_numpy(object).astype(float))
+    design = cells.to_numpy(object).astype(float)
     names = [regressor.name for regressor in record.regressors]
     if (runs := repr(record.runs)) not in motions:
         traces = [run.displacement for run in record.runs]
@@ -84,7 +83,9 @@ def _analysis(
         f"{design.shape[1]} columns, {record.degrees_of_freedom:,} degrees of freedom; "
         f"{model.noise} noise, {model.hrf} response function, {smoothing}.",
         "model_text": record.model_text,
-        "design": design_figure(design, names, np.array(record.correlations)),
+        "design": design_figure(
+            design, names, np.array(record.correlations), [run.scans for run in record.runs]
+        ),
         "design_notes": notes + _response_notes(record),
         "regressors": [
             {

@@ -1,88 +1,84 @@
-"""A participant's design, its correlations and the head's motion."""
+"""A participant's design, its correlations and the head's motion.
 
+These are SVG templates: with matplotlib they would take as long as a small participant's fit.
+"""
+
+import io
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from PIL import Image
 
-from mathsnlp_bids.report.page import PALETTE, data_uri, figure_bytes, figure_style
+from mathsnlp_bids.report.page import PALETTE, data_uri, render
 
 HIGH_DISPLACEMENT_MM = 0.5
 _MOST_NAMED = 60
+_MOST_PIXELS = 2400
 _LONGEST_NAME = 40
+_BLUE_WHITE_RED = np.array([[33, 102, 172], [247, 247, 247], [178, 24, 43]])
 
 
 def shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
 
-def inches_for(names: Sequence[str]) -> float:
-    """Room for labels. Figures are laid out by rule, which takes half the time of measuring."""
-    return 0.25 + 0.068 * max((len(shortened(name)) for name in names), default=0)
+def _heat_map(values: np.ndarray) -> str:
+    """A pixel a value, from -1 to 1."""
+    values = values[:: 1 + len(values) // _MOST_PIXELS, :: 1 + values.shape[1] // _MOST_PIXELS]
+    picture = Image.fromarray(np.rint(127 + 127 * np.clip(values, -1, 1)).astype(np.uint8))
+    shades = [np.interp(range(255), [0, 127, 254], channel) for channel in _BLUE_WHITE_RED.T]
+    picture.putpalette(np.transpose(shades).astype(np.uint8).tobytes())
+    picture.save(buffer := io.BytesIO(), "PNG")
+    return data_uri(buffer.getvalue(), "png")
 
 
-def design_figure(design: pd.DataFrame, names: list[str], correlations: np.ndarray) -> str:
-    """The design, a row a column, beside the correlations of the regressors of interest."""
-    values = design.to_numpy(float).T
-    values = values / np.maximum(np.abs(values).max(axis=1, keepdims=True), 1e-300)
-    count, scans, others = len(names), len(design), design.shape[1] - len(names)
-    labels = [f"{shortened(name)}  {i + 1}" for i, name in enumerate(names)]
-    left, top = inches_for([*labels, "nuisance columns  "]) + 0.1, 0.3
-    main = max(1.3, 0.17 * min(count, _MOST_NAMED))
-    side = min(main, 3.0)
-    width, height = 10.5, top + main + 1.35
-    with figure_style():
-        figure = Figure((width, height))
+def _run_starts(scans: Sequence[int]) -> list[tuple[int, float]]:
+    """Some runs' first scans, each with its place from 0 to 1."""
+    starts = np.cumsum([0, *scans])
+    return [(start, start / starts[-1]) for start in starts[:: 1 + len(scans) // 13].tolist()]
 
-        def axes(x: float, y: float, w: float, h: float) -> Axes:
-            return figure.add_axes((x / width, 1 - (y + h) / height, w / width, h / height))
 
-        wide = width - left - side - 0.95
-        interest, nuisance = axes(left, top, wide, main), axes(left, top + main + 0.08, wide, 0.8)
-        pairs = axes(left + wide + 0.2, top, side, main)
-        style: Any = {
-            "aspect": "auto",
-            "cmap": "RdBu_r",
-            "vmin": -1,
-            "vmax": 1,
-            "interpolation": "nearest",
-        }
-        interest.imshow(values[:count], **style)
-        nuisance.imshow(values[count:], **style)
-        image = pairs.imshow(correlations, extent=(0.5, count + 0.5, count + 0.5, 0.5), **style)
-        named = range(0, count, 1 + (count - 1) // _MOST_NAMED)
-        # Plain texts, as ticks take several times as long to draw.
-        beside: Any = {"ha": "right", "va": "center", "fontsize": 8}
-        for row in named:
-            interest.text(-0.01 * scans, row, labels[row], **beside)
-        nuisance.text(-0.01 * scans, others / 2, f"{others} nuisance columns", **beside)
-        for number in range(1, count + 1, 1 + count // 9):
-            pairs.text(number, 0.5 + count * (1 + 0.05 / main), str(number), ha="center", va="top")
-        for panel, title in ((interest, "Design matrix"), (pairs, "Correlations")):
-            panel.set_title(title, y=1)
-            panel.set_axis_off()
-        nuisance.set(xlabel="scan, runs in order", yticks=[])
-        figure.colorbar(image, axes(width - 0.65, top, 0.1, main), ticks=[-1, 0, 1])
-        return data_uri(figure_bytes(figure, "png", dpi=100), "png")
+def design_figure(
+    design: np.ndarray, names: list[str], correlations: np.ndarray, scans: Sequence[int]
+) -> str:
+    """The (scans, columns) design, a row a column, beside the named columns' correlations."""
+    values = design.T / np.maximum(np.abs(design).max(axis=0), 1e-300)[:, None]
+    count = len(names)
+    labels = [
+        (row, shortened(names[row])) for row in range(0, count, 1 + (count - 1) // _MOST_NAMED)
+    ]
+    picture = render(
+        "design.svg",
+        count=count,
+        others=len(values) - count,
+        labels=labels,
+        left=45 + 6.6 * max(18, *(len(name) for _, name in labels)),
+        tall=max(130, 17 * len(labels)),
+        interest=_heat_map(values[:count]),
+        nuisance=_heat_map(values[count:]),
+        correlations=_heat_map(correlations),
+        scale=_heat_map(np.linspace(1, -1, 50)[:, None]),
+        starts=_run_starts(scans),
+    )
+    return data_uri(picture.encode())
 
 
 def motion_figure(
     displacements: Sequence[Sequence[float]], left_out: Sequence[Sequence[int]]
 ) -> str:
     """Framewise displacement, runs in order, with a mark at each scan that was left out."""
-    with figure_style():
-        figure = Figure((10.5, 1.8))
-        axes = figure.add_axes((0.06, 0.25, 0.92, 0.7))
-        start = 0
-        for index, (values, scans) in enumerate(zip(displacements, left_out, strict=True)):
-            axes.plot(start + np.arange(len(values)), values, lw=0.8, color=PALETTE[index % 2 * 5])
-            axes.plot(
-                start + np.array(scans), np.zeros(len(scans)), "x", color=PALETTE[1], clip_on=False
-            )
-            start += len(values)
-        axes.axhline(HIGH_DISPLACEMENT_MM, color=PALETTE[6], lw=0.6, ls="--")
-        axes.set(xlabel="scan, runs in order", ylabel="mm", xlim=(0, start), ylim=(0, None))
-        return data_uri(figure_bytes(figure, "png", dpi=100), "png")
+    scans = [len(values) for values in displacements]
+    top = max(1.2 * HIGH_DISPLACEMENT_MM, *map(max, displacements))
+    traces, marks, start = [], [], 0
+    for index, (values, flagged) in enumerate(zip(displacements, left_out, strict=True)):
+        points = (
+            f"{(start + k) / sum(scans):.5f},{1 - mm / top:.3f}" for k, mm in enumerate(values)
+        )
+        traces.append((" ".join(points), PALETTE[index % 2 * 5]))
+        marks += [(start + scan) / sum(scans) for scan in flagged]
+        start += len(values)
+    levels = [(mm, 1 - mm / top) for mm in (0, HIGH_DISPLACEMENT_MM, top)]
+    picture = render(
+        "motion.svg", traces=traces, marks=marks, levels=levels, starts=_run_starts(scans)
+    )
+    return data_uri(picture.encode())

@@ -5,11 +5,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import special
 
-from mathsnlp_bids.report.design_figures import inches_for, shortened
+from mathsnlp_bids.report.design_figures import shortened
 from mathsnlp_bids.report.page import PALETTE, data_uri, figure_bytes, figure_style
 
 MOST_REGIONS = 30
 _MOST_FEATURES = 12
+
+
+def _inches_for(names: list[str]) -> float:
+    """Room for labels. Figures are laid out by rule, which takes half the time of measuring."""
+    return 0.25 + 0.068 * max((len(shortened(name)) for name in names), default=0)
 
 
 def roi_figure(rois: pd.DataFrame, unit: str, ceiling: pd.Series | None = None) -> str:
@@ -20,7 +25,7 @@ def roi_figure(rois: pd.DataFrame, unit: str, ceiling: pd.Series | None = None) 
     best = rois.groupby("roi", sort=False)["p"].min()
     names = list(best.index[best.rank(method="first", na_option="bottom") <= MOST_REGIONS])
     groups, series = (list(dict.fromkeys(rois[column])) for column in ("group", "contrast"))
-    left, width = inches_for(names), 10.5
+    left, width = _inches_for(names), 10.5
     legend = 0.3 * (len(series) > 1 or ceiling is not None)
     height = 0.85 + legend + len(names) * max(0.2, 0.1 * len(series))
     with figure_style():
@@ -79,7 +84,7 @@ def features_figure(stimuli: pd.DataFrame, features: list[str], labels: list[str
     parts = list(stimuli.groupby(labels[1], sort=False)) if labels[1:] else [("", stimuli)]
     columns, rows = min(3, len(features)), -(-len(features) // 3)
     with figure_style():
-        below = 0.25 + 0.45 * inches_for(across)
+        below = 0.25 + 0.45 * _inches_for(across)
         height = (1.9 + below) * rows + 0.3
         figure = Figure((3.5 * columns + 0.5, height))
         figure.subplots_adjust(

@@ -82,6 +82,10 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
+def render(template: str, **content: Any) -> str:
+    return _templates().get_template(template).render(**content)
+
+
 def write_page(path: Path, template: str, **content: Any) -> None:
     """Fill a template of report/templates, which extends base.html and needs a `title`."""
-    write_text(path, _templates().get_template(template).render(**content))
+    write_text(path, render(template, **content))

@@ -14,7 +14,7 @@ from mathsnlp_bids.errors import UsageError
 _DECOY_MODEL = """\
 # Synthetic. `decoy` has no effect: it was built to resemble the sentences' chance effects in one
 # region. The usual test finds it there, and the crossed test does not.
-name = "decoy"
+name = "withDecoy"
 
 [components.pc]
 of = "glove_dim*"
