@@ -17,6 +17,7 @@ from pathlib import Path
 import lxml.html
 from libzim.reader import Archive
 
+from benchmarks.glove import cpu_seconds
 from benchmarks.measure import measure
 from tests.text.wiki import write_zim
 
@@ -32,12 +33,12 @@ def write_dump(path: Path, html: str, n_pages: int) -> Path:
 
 
 def plain_loop(path: Path) -> float:
-    """Pages a second."""
-    archive, start = Archive(path), time.perf_counter()
+    """Pages a second of CPU time."""
+    archive, start = Archive(path), time.process_time()
     for number in range(archive.entry_count):
         content = bytes(archive._get_entry_by_id(number).get_item().content)
         lxml.html.fromstring(content).text_content().lower().split()
-    return archive.entry_count / (time.perf_counter() - start)
+    return archive.entry_count / (time.process_time() - start)
 
 
 def main() -> None:
@@ -51,13 +52,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, few, many = Path(scratch), arguments.pages, 10 * arguments.pages
         dumps = {count: write_dump(folder / f"{count}.zim", html, count) for count in (few, many)}
-        rows = [f"plain loop, {few:,} pages: {plain_loop(dumps[few]):.0f} pages/s"]
+        rows = [f"plain loop, {few:,} pages: {plain_loop(dumps[few]):.0f} pages/s of CPU"]
         for count, sample in ((few, 1), (many, 1), (many, 0.01)):
             options = ["--lemmatiser", arguments.lemmatiser, "--sample", sample]
+            start = cpu_seconds()
             cost = measure([command, "corpus", dumps[count], "-o", folder / "out", *options])
             rows.append(
                 f"mathsnlp corpus, {count:,} pages, --sample {sample}: "
-                f"{count / cost.seconds:.0f} pages/s, {cost.peak_gb:.2f} GB"
+                f"{count / cost.seconds:.0f} pages/s, {cost.peak_gb:.2f} GB, "
+                f"{count / (cpu_seconds() - start):.0f} pages/s of CPU"
             )
     print("\n".join(rows))
 

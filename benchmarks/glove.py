@@ -7,6 +7,7 @@ DIR holds vocab_count, cooccur, shuffle and glove. The corpus is synthetic.
 
 import argparse
 import json
+import os
 import shlex
 import shutil
 import sys
@@ -63,6 +64,11 @@ def run_stanford(programs: Path, corpus: Path, threads: int) -> tuple[Cost, floa
     return cost, loss, (folder / "shuffled").stat().st_size // 16
 
 
+def cpu_seconds() -> float:
+    """Of all finished commands. Unlike wall time, it holds on a machine that others use."""
+    return os.times().children_user + os.times().children_system
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stanford", type=Path, metavar="DIR")
@@ -75,18 +81,22 @@ def main() -> None:
         write_corpus(corpus, 10_000, 1_000)
         run_ours(corpus, 1, "--epochs", 1)  # Compiles, as their programs were compiled.
         write_corpus(corpus, arguments.words, arguments.types)
+        start = cpu_seconds()
         ours, record = run_ours(corpus, arguments.threads)
+        our_cpu = cpu_seconds() - start
         loss = record["Losses"][-1]
         print(
-            f"mathsnlp glove: {ours.seconds:.1f} s, {ours.peak_gb:.2f} GB, loss {loss:.6f}, "
-            f"{record['Cooccurrences']:,} co-occurrences"
+            f"mathsnlp glove: {ours.seconds:.1f} s ({our_cpu:.0f} s of CPU), "
+            f"{ours.peak_gb:.2f} GB, loss {loss:.6f}, {record['Cooccurrences']:,} co-occurrences"
         )
         if arguments.stanford:
             theirs, their_loss, cells = run_stanford(arguments.stanford, corpus, arguments.threads)
+            their_cpu = cpu_seconds() - start - our_cpu
             print(
-                f"Stanford: {theirs.seconds:.1f} s, {theirs.peak_gb:.2f} GB, "
-                f"loss {their_loss:.6f}, {cells:,} co-occurrences\n"
-                f"{theirs.seconds / ours.seconds:.1f} times as fast; "
+                f"Stanford: {theirs.seconds:.1f} s ({their_cpu:.0f} s of CPU), "
+                f"{theirs.peak_gb:.2f} GB, loss {their_loss:.6f}, {cells:,} co-occurrences\n"
+                f"{theirs.seconds / ours.seconds:.1f} times as fast "
+                f"({their_cpu / our_cpu:.1f} by CPU time); "
                 f"loss {loss / their_loss - 1:+.2%}"
             )
 

@@ -24,9 +24,9 @@ def main() -> None:
     for choice in (arguments.model, "lookup", "none"):
         lemmatiser = load_lemmatiser(choice)
         with threadpool_limits(1):
-            start = time.perf_counter()
+            start = time.process_time()
             n_words = sum(len(line.split()) for line in lemmatiser.lemma_lines(paragraphs))
-            rate = n_words / (time.perf_counter() - start)
+            rate = n_words / (time.process_time() - start)
         print(f"{lemmatiser.record['Name']}: {n_words:,} words, {rate:,.0f} a second")
 
 

@@ -36,15 +36,16 @@ def main() -> None:
     parser.add_argument("stimuli", nargs="+", type=Path)
     parser.add_argument("--lm", default="distilbert/distilgpt2", help="a causal model")
     arguments = parser.parse_args()
+    torch.set_num_threads(1)
     sentences = [text for path in arguments.stimuli for text in read_stimuli(path).sentences]
     model, seconds, means = load_model(arguments.lm), [], []
     for score in (one_by_one, in_batches):
         score(model, sentences[:5])
-        start = time.perf_counter()
+        start = time.process_time()
         means.append(score(model, sentences))
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     print(
-        f"{len(sentences)} sentences, {torch.get_num_threads()} threads: one by one "
+        f"{len(sentences)} sentences, CPU time on one thread: one by one "
         f"{seconds[0]:.1f} s, in batches {seconds[1]:.1f} s, {seconds[0] / seconds[1]:.2f} times "
         f"as fast; largest difference {np.abs(np.subtract(*means)).max():.1e} nats"
     )
