@@ -74,8 +74,7 @@ class ItemModel:
         self.weights = {name: weights @ to_items for name, weights in model.weights.items()}
         self._regressors = regressors.tocsc()
         self._explained = model.explained @ to_items
-        energy = (regressors**2).sum(axis=0)
-        self.heard = energy > 0
+        self.energy = energy = (regressors**2).sum(axis=0)
         # Scores shrink with the size of their condition, as a trial's weight in a contrast does.
         self.scale = ratio(np.ones(1), np.bincount(items.condition, energy))[items.condition]
 

@@ -17,7 +17,7 @@ from mathsnlp_bids.glm.crossed_items import ItemModel, Items
 
 MIN_SHARED_STIMULI = 5
 MIN_STIMULUS_DOF = 4
-# T is summed over every link of a kind up to this many, and over an even sample beyond.
+# T is summed over every link of a kind up to this many, and over a sample beyond.
 SAMPLED_LINKS = 256
 
 _RANK_TOLERANCE = 1e-9
@@ -35,7 +35,7 @@ def stimulus_terms(
     items: Items, people: Sequence[ItemModel], shares: np.ndarray, contrasts: Sequence[str]
 ) -> dict[str, StimulusTerm | str]:
     """Each contrast's term, or why there is none. `shares`: each participant's part in the test."""
-    listeners = np.sum([np.bincount(items.stimulus, p.heard) > 0 for p in people], axis=0)
+    listeners = np.sum([np.bincount(items.stimulus, p.energy) > 0 for p in people], axis=0)
     if (shared := np.count_nonzero(listeners > 1)) < MIN_SHARED_STIMULI:
         reason = (
             f"The participants have {shared} stimuli in common, and the test needs "
@@ -46,7 +46,7 @@ def stimulus_terms(
         return dict.fromkeys(contrasts, reason)
 
     by_kind = items.by_kind()
-    sample, stands_for = _sample_links(items, listeners)
+    sample, stands_for = _sample_links(items, np.sum([p.energy for p in people], axis=0))
     from_sample = np.eye(len(items.kinds))[items.kind[sample]] * stands_for[:, None]
     columns, places = np.unique([items.left[sample], items.right[sample]], return_inverse=True)
     left, right = places.reshape(2, -1)
@@ -100,16 +100,25 @@ def stimulus_terms(
     return {contrast: term(contrast) for contrast in contrasts}
 
 
-def _sample_links(items: Items, listeners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Links spread over rarely and widely heard stimuli, and how many each stands for."""
-    order = np.lexsort((listeners[items.stimulus[items.left]], items.kind))
-    sizes = np.bincount(items.kind)
-    taken = np.minimum(sizes, SAMPLED_LINKS)
-    sample = [
-        links[((np.arange(count) + 0.5) * len(links) / count).astype(int)]
-        for links, count in zip(np.split(order, sizes.cumsum()[:-1]), taken, strict=True)
-    ]
-    return np.concatenate(sample), np.repeat(sizes / taken, taken)
+def _sample_links(items: Items, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Links drawn in proportion to their items' energy, and how many each stands for.
+
+    A long word weighs far more than a short one, so an even sample would miss the sum.
+    """
+    sizes = np.sqrt(energy[items.left] * energy[items.right])
+    order = np.lexsort((sizes, items.kind))
+    sample, stands_for = [], []
+    for links in np.split(order, np.bincount(items.kind).cumsum()[:-1]):
+        step = sizes[links].sum() / SAMPLED_LINKS
+        if len(links) > SAMPLED_LINKS and step > 0:
+            marks = (np.arange(SAMPLED_LINKS) + 0.5) * step
+            drawn = links[np.searchsorted(sizes[links].cumsum(), marks)]
+            sample.append(drawn)
+            stands_for.append(step / sizes[drawn])
+        else:
+            sample.append(links[:SAMPLED_LINKS])
+            stands_for.append(np.ones(len(sample[-1])))
+    return np.concatenate(sample), np.concatenate(stands_for)
 
 
 def _inverse(matrix: np.ndarray, scale: float) -> np.ndarray:
