@@ -20,7 +20,7 @@ def prepare_environment() -> None:
     os.environ.setdefault("MPLBACKEND", "agg")
     if READY_CACHES.is_dir():
         _compile_for_any_recent_processor()
-    unset = [name for name in _caches_without_a_place() if name not in os.environ]
+    unset = [name for name in _caches_without_a_place() if not os.environ.get(name)]
     if unset and (private := _private_folder()):
         for name in unset:
             ready, own = (root / CACHE_VARIABLES[name] for root in (READY_CACHES, private))

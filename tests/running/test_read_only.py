@@ -84,6 +84,8 @@ def test_an_image_s_caches_are_copied_for_each_run(tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "READY_CACHES", tmp_path / "ready")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(os, "environ", {"MPLCONFIGDIR": "mine", "NUMBA_CPU_NAME": "generic"})
+    # singularity.def empties the host's value.
+    os.environ["NUMBA_CACHE_DIR"] = ""
     environment.prepare_environment()
     (copy,) = tmp_path.glob(f"{scratch.PREFIX}*/numba/kernel.nbc")
     assert os.environ["NUMBA_CACHE_DIR"] == str(copy.parent)
