@@ -27,7 +27,8 @@ RUN mkdir /opt/templateflow && if [ -n "$TEMPLATES" ]; then \
 FROM dependencies AS app-build
 COPY README.md LICENSE scripts/image/warm_caches.py ./
 COPY mathsnlp_bids mathsnlp_bids
-RUN sh install.sh project && /opt/mathsnlp/bin/python warm_caches.py
+# -P: numba's cache goes by path, so it must be of the installed package, not of the copy here.
+RUN sh install.sh project && /opt/mathsnlp/bin/python -P warm_caches.py
 
 
 FROM app-build AS nlp-build

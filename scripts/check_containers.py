@@ -65,7 +65,8 @@ def check_engine(
         printed += run(*start, *own, IMAGE, "/data", "/out", level, *MODEL)
     check_same_maps(out, native, "the container")
     check("Warning" not in printed, "no library complains", printed)
-    check("data loaded" in printed and "data saved" not in printed, "numba compiles nothing")
+    is_cached = "data loaded" in printed and "data saved" not in printed
+    check(is_cached, "numba compiles nothing", printed)
     check(not [*out.glob(".work/*"), *out.rglob(".partial-*")], "no scratch file is left")
 
     python = ["--entrypoint", "python", IMAGE, "-c"]
