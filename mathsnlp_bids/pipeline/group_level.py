@@ -92,9 +92,14 @@ def _is_up_to_date(job: GroupJob) -> bool:
 
 
 def run_group_level(request: Request) -> Path:
-    root, jobs = request.output_dir, _checked_jobs(request)
-    report = report_path(root, GROUP)
+    root, report = request.output_dir, report_path(request.output_dir, GROUP)
+    if not (root / "dataset_description.json").exists():
+        # It fails here, before the lock would make a folder.
+        _checked_jobs(request)
+    check_output_folder(root, [request.bids_dir, request.derivatives])
     with locked(root, GROUP), threadpool_limits(request.cpus):
+        # Chosen under the lock, so that no refit comes between the choice and the reading.
+        jobs = _checked_jobs(request)
         due = [job for job in jobs if not _is_up_to_date(job)]
         if not due and report.exists() and (root / "logs/CITATION.md").exists():
             log.info("The group's outputs are up to date.")
