@@ -71,7 +71,9 @@ def test_the_true_set_wins_and_noise_scores_nothing():
     responses = rng.normal(size=(90, 700))
     responses[:, :100] += true @ rng.normal(0, 0.4, (3, 100))
     sets = [[true], [other], [wide], [true, wide], [np.hstack([true, wide])]]
-    scores = np.array([encoding_scores(responses, s, STIMULI, RUNS // 2, done.append) for s in sets])
+    scores = np.array(
+        [encoding_scores(responses, s, STIMULI, RUNS // 2, done.append) for s in sets]
+    )
     planted, noise = scores[:, :100].mean(axis=1), scores[:, 100:].mean(axis=1)
     assert np.abs(noise).max() < 0.02
     assert planted[0] > max(planted[1], planted[2]) + 0.3
