@@ -11,7 +11,8 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         # An abbreviation that works today would break when an option is added.
-        super().__init__(*arguments, **options | {"allow_abbrev": False})
+        options["allow_abbrev"] = False
+        super().__init__(*arguments, **options)
 
     def parse_known_args(self, *arguments: Any, **options: Any) -> Any:
         parsed, unknown = super().parse_known_args(*arguments, **options)
