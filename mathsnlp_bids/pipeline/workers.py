@@ -44,6 +44,10 @@ def run_in_workers(
     workers = [_Worker() for _ in range(processes)]
 
     def serve(worker: _Worker) -> None:
+        # Ctrl-C reaches every process of the terminal, and it is for the parent to stop workers.
+        # They inherit this thread's mask, so it holds even while their Python is starting.
+        if os.name == "posix":
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         with suppress(queue.Empty):
             while True:
                 job = waiting.get_nowait()
@@ -101,8 +105,6 @@ class _Worker:
 
 
 def _serve_parent() -> None:
-    # Ctrl-C reaches every process of the terminal; the parent then stops its workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     configure_logging(logging.WARNING)
