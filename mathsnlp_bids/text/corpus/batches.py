@@ -18,7 +18,8 @@ from mathsnlp_bids.text.lemmas import load_lemmatiser
 
 WHOLE = "corpus"  # the name of the one corpus that is made without portals
 MAX_PAGE_BYTES = 64 * 2**20
-_CLUSTER_CACHE_BYTES = 64 * 2**20
+# A larger cache fragments the heap, which then grows to ten times its size.
+_CLUSTER_CACHE_BYTES = 8 * 2**20
 
 
 @dataclass
