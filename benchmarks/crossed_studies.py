@@ -109,7 +109,7 @@ def mixed_model(studies: Studies, study: int) -> tuple[float, float]:
     model = MixedLM.from_formula("y ~ x", rows, vc_formula=random, groups=np.zeros(len(rows)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a variance of zero is reported as a failure to converge
-        fit = model.fit(method="lbfgs")
+        fit = model.fit(method="powell")  # gradient methods stop short when a variance is zero
     return fit.fe_params["x"], fit.bse_fe["x"]
 
 
