@@ -63,8 +63,9 @@ def select_conditions(model: Model, runs: Sequence[Run], events: JoinedEvents) -
         columns = [events.resolve(name, place) for name in condition.by]
         if not all(map(events.is_from_table, columns)):
             selection.open_prefixes.append(f"{condition.name}_")
-        empty = []
-        for name, level in _split(condition.name, columns, events, place):
+        parts = _split(condition, columns, events, place)
+        empty = [] if parts else [condition.name]
+        for name, level in parts:
             taken |= mask & level
             trials = _trials(condition, name, np.flatnonzero(mask & level & in_time), events, place)
             if len(trials.events):
@@ -147,10 +148,14 @@ def _check_times(
 
 
 def _split(
-    name: str, columns: list[str], events: JoinedEvents, place: str
+    condition: Condition, columns: list[str], events: JoinedEvents, place: str
 ) -> list[tuple[str, np.ndarray]]:
-    """A name and a mask of events for each combination of the columns' values."""
+    """A name and a mask of events for each combination of the values that `where` allows."""
+    allowed = {events.resolve(name, place): wanted for name, wanted in condition.where.items()}
     choices = [levels(events.possible_values(column)) for column in columns]
+    for column, choice in zip(columns, choices, strict=True):
+        for level in choice.keys() - map(comparable, allowed.get(column, choice)):
+            del choice[level]
     if math.prod(map(len, choices)) > MAX_REGRESSORS:
         raise UsageError(
             f"{place}: 'by' makes more than the limit of {MAX_REGRESSORS:,} conditions. "
@@ -162,7 +167,7 @@ def _split(
         mask = np.ones(len(events), dtype=bool)
         for held, (level, _) in zip(values, combination, strict=True):
             mask &= held == level
-        parts.append(("_".join([name, *(text for _, text in combination)]), mask))
+        parts.append(("_".join([condition.name, *(text for _, text in combination)]), mask))
     return parts
 
 

@@ -161,6 +161,19 @@ def test_by_makes_a_condition_of_each_value_and_a_contrast_of_each_regressor():
     np.testing.assert_allclose(design.matrix()["S_true"], expected, atol=1e-10)
 
 
+def test_by_makes_no_condition_of_a_value_that_where_excludes():
+    design = design_of('where = { Truth = ["TRUE", "false"] }\nby = ["truth"]')
+    assert list(design.contrasts.estimable) == ["Sfalse", "Strue"]
+    assert not [warning for warning in design.warnings if "dropped" in warning]
+
+
+def test_a_split_condition_that_takes_no_value_is_named():
+    design = design_of(
+        '[[condition]]\nname = "T"\nwhere = { trial_type = "typo" }\nby = ["trial_type"]'
+    )
+    assert "No event belongs to T: dropped." in design.warnings
+
+
 def test_a_covariate_condition_shares_its_trials():
     design = design_of(
         'by = "truth"\n[[condition]]\nname = "All"\nunmodulated = false\nmodulators = "a"'
