@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mathsnlp_bids.errors import DataError, listed
+from mathsnlp_bids.model.components import principal_components
 from mathsnlp_bids.simulate.sentences import sentence_table
 
 DIMENSIONS = 50
@@ -34,6 +35,8 @@ def synthetic_features(rng: np.random.Generator) -> pd.DataFrame:
     vectors = 0.12 * by_category(DIMENSIONS, 0.6)
     vectors += np.outer(table["domain"] == "maths", maths_direction)
     columns = {f"glove_dim{i + 1}": vectors[:, i] for i in range(DIMENSIONS)}
+    scores, _ = principal_components(vectors, 3)
+    columns |= {f"glove_pc{i + 1}": scores[:, i] for i in range(3)}
     for prefix in ("maths", "nonmaths"):
         components = by_category(3, 0.5) * [0.5, 0.4, 0.3]
         columns |= {f"{prefix}_pc{i + 1}": components[:, i] for i in range(3)}

@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 from nilearn.glm.first_level import make_first_level_design_matrix
 
+from mathsnlp_bids.cli import app
 from mathsnlp_bids.cli.companion import main
 from mathsnlp_bids.dataset.rois import MATHS_REGIONS, read_regions
 from mathsnlp_bids.errors import DataError
+from mathsnlp_bids.model.catalogue import BUILT_IN
 from mathsnlp_bids.simulate import study as study_module
 from mathsnlp_bids.simulate.brain import LANGUAGE_REGIONS, REGIONS, make_brain
 from mathsnlp_bids.simulate.scanner import MOTION
@@ -204,3 +206,8 @@ def test_an_interrupted_simulation_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(study_module, "write_run", interrupt)
     assert main(["simulate", str(tmp_path), "--voxel-size=20"]) == 130
     assert not list(tmp_path.iterdir())
+
+
+def test_every_built_in_model_fits_the_study(study, tmp_path):
+    options = ["participant", "--dry-run", "--model", *BUILT_IN]
+    assert app.main([str(study), str(tmp_path / "out"), *options]) == 0
