@@ -16,6 +16,9 @@ from mathsnlp_bids.text.words import tidy
 
 KEYS = ("stimulus_id", "stim_file")
 
+# A command, or a formula between dollars. Prices, as in "$5 or $6", are neither.
+_LATEX = re.compile(r"\\[A-Za-z]{2}|\$(?!\s)[^$]+(?<!\s)\$(?!\d)")
+
 log = logging.getLogger(__name__)
 
 
@@ -58,7 +61,7 @@ def read_stimuli(path: Path, text_column: str = "text") -> Stimuli:
     keys = table.cells[key]
     if len(empty := keys[sentences == ""]):
         log.warning("%s: no sentence for %s, whose features are n/a.", path, listed(empty))
-    if len(marked := keys[[bool(re.search(r"\\[A-Za-z]{2}", text)) for text in sentences]]):
+    if len(marked := keys[[bool(_LATEX.search(text)) for text in sentences]]):
         log.warning(
             "%s: the LaTeX in %s is scored as it is typed. Write what participants heard or read.",
             path,

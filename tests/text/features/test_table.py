@@ -84,6 +84,12 @@ def test_bad_tables(features, vectors, capsys, text, code, message):
     assert message in capsys.readouterr().err
 
 
+def test_latex_gets_a_warning_and_prices_do_not(features, capsys):
+    rows = ["a\t$x^2 = 4$.", "b\tDans \\mathbb{R}.", "c\t$5, $6 ou $7-$8", "d\t5 $ ou 6$"]
+    features("\n".join(["stimulus_id\ttext", *rows]))
+    assert "the LaTeX in a, b is" in capsys.readouterr().err
+
+
 def test_bad_options(features, vectors, tmp_path):
     assert features(["le"], "--glove", vectors(), "--glove", vectors()) == 64
     assert features(["le"], "--glove", f"a b={vectors()}") == 64
