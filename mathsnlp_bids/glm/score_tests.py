@@ -30,6 +30,9 @@ def crossed_score_test(participants: Sequence[RoiScores], design: GroupDesign) -
     variance = np.where(fit.tested, fit.variance + shared, np.nan)
     dof = variance**2 / (fit.variance**2 / fit.dof + shared**2 / (count - 1))
     p = 2 * special.stdtr(dof, -np.abs(fit.effect) / np.sqrt(variance))
+    # The stimuli's degrees of freedom must not make the wider claim surer than the narrower one.
+    usual_t = ratio(np.abs(fit.effect), np.sqrt(fit.variance))
+    p = np.maximum(p, 2 * special.stdtr(fit.dof, -usual_t))
     return pd.DataFrame(
         {
             "n": fit.present.sum(axis=0),

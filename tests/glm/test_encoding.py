@@ -148,6 +148,15 @@ def test_the_crossed_test_of_plain_means_is_the_analysis_of_variance():
     assert table.iloc[1, 1:].isna().all()
 
 
+def test_the_crossed_test_is_never_surer_than_the_usual_one():
+    """With few participants, the stimuli's many degrees of freedom would make it so."""
+    rng = np.random.default_rng(0)
+    y = 3 + rng.normal(size=(4, 1, 200)) + 3 * rng.normal(size=(90, 200))
+    scores = [RoiScores(row.mean(axis=0), STIMULI, (row.mean(axis=0) - row) / 89) for row in y]
+    crossed = crossed_score_test(scores, design_of([4], [1])).p_crossed
+    assert (crossed >= stats.ttest_1samp(y.mean(axis=1), 0).pvalue * (1 - 1e-6)).all()
+
+
 def test_shared_sentence_effects_do_not_separate_useless_sets():
     """Each region stands for a study: it has sentence effects of its own."""
     rng = np.random.default_rng(0)
