@@ -152,10 +152,7 @@ def _split(
 ) -> list[tuple[str, np.ndarray]]:
     """A name and a mask of events for each combination of the values that `where` allows."""
     allowed = {events.resolve(name, place): wanted for name, wanted in condition.where.items()}
-    choices = [levels(events.possible_values(column)) for column in columns]
-    for column, choice in zip(columns, choices, strict=True):
-        for level in choice.keys() - map(comparable, allowed.get(column, choice)):
-            del choice[level]
+    choices = [_allowed_levels(events, column, allowed.get(column)) for column in columns]
     if math.prod(map(len, choices)) > MAX_REGRESSORS:
         raise UsageError(
             f"{place}: 'by' makes more than the limit of {MAX_REGRESSORS:,} conditions. "
@@ -169,6 +166,16 @@ def _split(
             mask &= held == level
         parts.append(("_".join([condition.name, *(text for _, text in combination)]), mask))
     return parts
+
+
+def _allowed_levels(
+    events: JoinedEvents, column: str, wanted: Sequence[object] | None
+) -> dict[str, str]:
+    found = levels(events.possible_values(column))
+    if wanted is None:
+        return found
+    accepted = set(map(comparable, wanted))
+    return {level: text for level, text in found.items() if level in accepted}
 
 
 def _trials(
