@@ -71,7 +71,7 @@ def make_decoy(
     Over those, it is uncorrelated with the domain, the first three components and `unrelated`.
     """
     vectors = table.filter(regex="^glove_dim").astype(float)
-    components = np.linalg.svd((vectors - vectors.mean()).fillna(0), full_matrices=False)[0][:, :3]
+    components, _ = principal_components(vectors.fillna(vectors.mean()).to_numpy(), 3)
     known = np.column_stack(
         [np.ones(len(table)), table["domain"] == "maths", components, unrelated]
     )
